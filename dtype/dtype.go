@@ -14,7 +14,8 @@ import "fmt"
 type Type uint8
 
 // The element types. F64 is only stored and moved; norms keep their
-// statistics in it.
+// statistics in it. Those from FP8E4M3 on are the codes and scales of
+// quantised tensors.
 const (
 	F32 Type = iota + 1
 	F16
@@ -23,34 +24,46 @@ const (
 	I32
 	I64
 	FP8E4M3
+	FP8E5M2
+	I8
+	FP4E2M1 // two to a byte, the even index in the low half
+	E8M0
 )
 
 var types = [...]struct {
 	name string
-	size int
+	bits int
 }{
-	F32:     {"f32", 4},
-	F16:     {"f16", 2},
-	BF16:    {"bf16", 2},
-	F64:     {"f64", 8},
-	I32:     {"i32", 4},
-	I64:     {"i64", 8},
-	FP8E4M3: {"fp8e4m3", 1},
+	F32:     {"f32", 32},
+	F16:     {"f16", 16},
+	BF16:    {"bf16", 16},
+	F64:     {"f64", 64},
+	I32:     {"i32", 32},
+	I64:     {"i64", 64},
+	FP8E4M3: {"fp8e4m3", 8},
+	FP8E5M2: {"fp8e5m2", 8},
+	I8:      {"i8", 8},
+	FP4E2M1: {"fp4e2m1", 4},
+	E8M0:    {"e8m0", 8},
 }
 
-// Size is the number of bytes in one element, or 0 if t is not a type.
-func (t Type) Size() int {
+// Bytes is the room that n adjacent elements take, or 0 if t is not a type.
+func (t Type) Bytes(n int) int {
 	if int(t) >= len(types) {
 		return 0
 	}
-	return types[t].size
+	return (n*types[t].bits + 7) >> 3
 }
+
+// Size is the room that one element takes on its own.
+func (t Type) Size() int { return t.Bytes(1) }
 
 // IsFloat reports whether t is one of the types that activations and weights
 // are computed from: F32, F16 or BF16.
 func (t Type) IsFloat() bool { return t == F32 || t == F16 || t == BF16 }
 
-// IsInteger reports whether t holds whole numbers.
+// IsInteger reports whether t is one of the types that whole numbers are
+// computed in: I32 or I64.
 func (t Type) IsInteger() bool { return t == I32 || t == I64 }
 
 // String is the type's short name, such as "bf16".
@@ -73,7 +86,7 @@ func Parse(name string) (Type, error) {
 
 // Element is the set of Go types that hold one element.
 type Element interface {
-	float32 | Float16 | BFloat16 | float64 | int32 | int64 | Float8E4M3
+	float32 | Float16 | BFloat16 | float64 | int32 | int64 | Float8E4M3 | Float8E5M2 | int8 | Float8E8M0
 }
 
 // Of is the Type whose elements are held by T.
@@ -91,7 +104,13 @@ func Of[T Element]() Type {
 		return I32
 	case int64:
 		return I64
-	default:
+	case Float8E4M3:
 		return FP8E4M3
+	case Float8E5M2:
+		return FP8E5M2
+	case int8:
+		return I8
+	default:
+		return E8M0
 	}
 }

@@ -66,6 +66,60 @@ func (q Float8E4M3) Float32() float32 {
 	return math.Float32frombits(uint32(q&0x80)<<24 | widen(uint32(q&0x7f), 3, 7))
 }
 
+// Float8E5M2 is the upper half of a [Float16]. Its largest finite value is 57344.
+type Float8E5M2 uint8
+
+// ToFloat8E5M2 rounds f to nearest even. Values beyond the range, infinities
+// too, become ±57344.
+func ToFloat8E5M2(f float32) Float8E5M2 {
+	bits := math.Float32bits(f)
+	if bits&magnitude > infinity {
+		return 0x7f
+	}
+	return Float8E5M2(bits>>24&0x80 | min(narrow(bits&magnitude, 2, 15), 0x7b))
+}
+
+// Float32 widens q exactly.
+func (q Float8E5M2) Float32() float32 { return (Float16(q) << 8).Float32() }
+
+// Float4E2M1 is one of ±{0, 0.5, 1, 1.5, 2, 3, 4, 6}, in its low four bits.
+type Float4E2M1 uint8
+
+// ToFloat4E2M1 rounds f to nearest even. Values beyond the range, infinities
+// too, become ±6, and NaN becomes 0.
+func ToFloat4E2M1(f float32) Float4E2M1 {
+	bits := math.Float32bits(f)
+	if bits&magnitude > infinity {
+		return 0
+	}
+	return Float4E2M1(bits>>28&8 | min(narrow(bits&magnitude, 1, 1), 7))
+}
+
+// Float32 widens q exactly.
+func (q Float4E2M1) Float32() float32 {
+	return math.Float32frombits(uint32(q&8)<<28 | widen(uint32(q&7), 1, 1))
+}
+
+// Float8E8M0 is a power of two: e stands for 2^(e−127), and 255 for NaN.
+type Float8E8M0 uint8
+
+// Float32 widens e exactly.
+func (e Float8E8M0) Float32() float32 {
+	if e == 0 || e == 255 { // a subnormal and a NaN, with the same fraction
+		return math.Float32frombits(uint32(e)<<23 | 1<<22)
+	}
+	return math.Float32frombits(uint32(e) << 23)
+}
+
+// ToInt8 rounds f to nearest even. Values beyond the range, infinities too,
+// become ±127, and NaN becomes 0.
+func ToInt8(f float32) int8 {
+	if math.IsNaN(float64(f)) {
+		return 0
+	}
+	return int8(math.RoundToEven(float64(min(max(f, -127), 127))))
+}
+
 // shiftEven is v / 2^n, rounded to nearest even.
 func shiftEven(v, n uint32) uint32 { return (v + 1<<(n-1) - 1 + v>>n&1) >> n }
 

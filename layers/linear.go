@@ -82,7 +82,7 @@ func newLinear(r *core.Rank, in features, parts []features, weights ...Weights) 
 			l.matrix.Type = dtype.F32 // the one type that holds any of them
 		}
 	}
-	l.matrix.Data = r.Reserve(r.Device.MatrixBytes(l.matrix.Type, l.matrix.Rows, l.matrix.Cols))
+	l.matrix.Data = r.Reserve(r.Device.MatrixBytes(l.matrix))
 	var bias []float32
 	row := 0
 	for i, w := range weights {

@@ -76,6 +76,7 @@ func agreeScales(normed *core.RowMove, scales *core.Tensor, axis core.Axis) {
 	r := scales.Rank
 	own := r.New(scales.Type, scales.Shape, scales.Layout.With(axis, core.Along{State: core.Partial}))
 	normed.Move.Rows.DstScales = []device.Operand{normed.Bind(device.Scales, own)}
+	normed.Move.Rows.Quant.Codes = dtype.FP8E4M3
 	r.Run(&normed.Local)
 	ccl.AllReduce(handle(own), core.PublicAxis[mesh.Axis](axis), ccl.Options{Reduce: ccl.Max, Into: handle(scales)})
 }

@@ -56,7 +56,7 @@ func linearProbe(t, weightType dtype.Type, rows, outputs, inputs, count int) pro
 		rank, x, weights := core.Inside(r), random(r, t, rows, inputs), make([]device.Matrix, count)
 		for i := range weights {
 			// As a tensor's, its memory serves the next probe too.
-			room := rank.New(dtype.FP8E4M3, []int{rank.Device.MatrixBytes(weightType, outputs, inputs)}, core.Layout{})
+			room := rank.New(dtype.FP8E4M3, []int{rank.Device.MatrixBytes(device.Matrix{Type: weightType, Rows: outputs, Cols: inputs})}, core.Layout{})
 			weights[i] = device.Matrix{Data: room.Ptr(), Type: weightType, Rows: outputs, Cols: inputs}
 			randomHost(weightType, outputs, inputs).Pack(rank, weights[i], 0)
 		}

@@ -46,6 +46,7 @@ func Dequantize(q *tensor.Tensor, to dtype.Type) *tensor.Tensor {
 	out := c.Rank.New(to, c.Shape, c.Layout)
 	m := core.RowsOf(c).To(out)
 	m.Move.Rows.Type, m.Move.Rows.SrcScales = to, m.Bind(device.Scales, c.Scales)
+	m.Move.Rows.Quant.Codes = c.Type
 	c.Rank.Run(&m.Local)
 	return core.Handle[tensor.Tensor](out)
 }

@@ -49,6 +49,9 @@ func (m *RowMove) Bind(part device.Buffer, t *Tensor) device.Operand {
 // To sends the rows to out, along with their scales if it is quantised.
 func (m *RowMove) To(out *Tensor) *RowMove {
 	m.Move.Dst = []device.Operand{m.Bind(device.Output, out)}
+	if out.Scales != nil {
+		m.Move.Rows.Quant.Codes = out.Type
+	}
 	if out.Scales != nil && !m.Move.Rows.GivenScales.Present() {
 		m.Move.Rows.DstScales = []device.Operand{m.Bind(device.Scales, out.Scales)}
 	}

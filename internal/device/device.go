@@ -96,9 +96,10 @@ type Device interface {
 	Download(dst []byte, src Ptr) error
 
 	// MatrixBytes is the size of a weight in this device's packed layout.
-	MatrixBytes(t dtype.Type, rows, cols int) int
+	// It ignores m.Data.
+	MatrixBytes(m Matrix) int
 	// LoadMatrix packs src into rows row to row+src.Rows of dst. They have the
-	// same type and number of columns. Rows are loaded in ascending order, and
+	// same float type and number of columns. Rows are loaded in ascending order, and
 	// src may change as soon as it returns.
 	LoadMatrix(dst Matrix, row int, src HostMatrix)
 
@@ -143,11 +144,21 @@ func (l *list) Replay() {
 func (l *list) Close() { l.ops = nil }
 
 // Matrix is a weight of Rows outputs by Cols inputs, in a layout that only its
-// device knows. Its type is F32, F16 or BF16.
+// device knows. Its type is F32, F16 or BF16, or that of the codes of a [Quant].
+// Then it stays in that form, holds its scales too, and is filled by [Pack].
 type Matrix struct {
 	Data       Ptr
 	Type       dtype.Type
+	Group      int // as in Quant
 	Rows, Cols int
+}
+
+// Quant is the matrix's format, if it has one.
+func (m *Matrix) Quant() Quant {
+	if m.Type.IsFloat() {
+		return Quant{}
+	}
+	return Quant{m.Type, m.Group}
 }
 
 // HostMatrix is a view of host memory, which may be unaligned. Strides are in

@@ -57,7 +57,7 @@ func (o *Operand) Bytes(n int) int {
 	if o.Codec != 0 {
 		return o.Codec.Bytes(n)
 	}
-	return n * o.Type.Size()
+	return o.Type.Bytes(n)
 }
 
 // Reduction is how a [Move] combines its sources.
@@ -82,6 +82,10 @@ const (
 // destinations. A float becomes an integer toward zero, saturating, with NaN as
 // 0; an integer becomes a float by way of float32, and an int32 by wrapping. A
 // destination may be the very same elements as a source.
+//
+// The codes of a [Quant] count as floats, and convert as package dtype says.
+// FP4E2M1 appears only in a move with Rows, whose Width is a multiple of
+// [GroupUnit], and E8M0 only as scales or where bits are copied.
 type Move struct {
 	Count  int // elements
 	Tile   int // tile t is elements t·Tile up to (t+1)·Tile, cut off at Count
@@ -110,9 +114,6 @@ const (
 // sum of squared distances from that mean. An empty part gives zeros.
 func (k NormKind) Statistics() int { return [...]int{0, 1, 3}[k] }
 
-// MinScale is the least scale of a quantised row.
-const MinScale float32 = 1e-8
-
 // Rows is the work that a [Move] does on whole rows. Its stages run in the
 // order of the fields, and each is optional. The value is rounded to Type
 // after the sources are combined, after the residual and after the norm, as it
@@ -120,15 +121,18 @@ const MinScale float32 = 1e-8
 // depends on the others, on the tiling, or on alignment. So fusing never
 // changes a bit.
 //
-// No operand of such a move has a Run. Those with an entry per row are indexed
-// by row as others are by element: from the tile's first row if in a slot.
+// No operand of such a move has a Run. Those with entries for each row are
+// indexed as others are by element: from the tile's first row if in a slot.
 type Rows struct {
 	// The move's Count is Count·Width and its Tile is Tile·Width. Width may be
 	// 0, and the per-row outputs are still written.
 	Count, Tile, Width int
 	Type               dtype.Type
 
-	// SrcScales has a float32 per row, which multiplies the one FP8 source.
+	// Quant is the format of the one source if there are SrcScales, and otherwise
+	// of the destinations. Without it, codes are read and written with no scale.
+	Quant Quant
+	// SrcScales multiply the source. Such a move has no other stage.
 	SrcScales Operand
 
 	// Residual is added. NewResidual receives the value so far, with or
@@ -149,10 +153,12 @@ type Rows struct {
 	Statistics       Operand
 	Parts, FullWidth int
 
-	// With either of these, the destinations are FP8 and receive value/scale. A row's scale is read from
-	// GivenScales or else is max(absmax/448, MinScale), or NaN if the row holds
-	// a NaN or an infinity. It is written to each of DstScales; such a move
-	// need have no destination.
+	// Quantised destinations receive value/scale, as a float32 division rounds it.
+	// A scale is FixedScale if that is not 0, or is read from GivenScales, or else
+	// is computed as [Quant.Scale] or [PowerScale] says. The first two need a
+	// Group of 0. Scales are written to each of DstScales, and a move that has
+	// those need have no destination.
+	FixedScale  float32
 	GivenScales Operand
 	DstScales   []Operand
 }

@@ -14,6 +14,7 @@ func (*Map) op()       {}
 func (*Softmax) op()   {}
 func (*ArgMax) op()    {}
 func (*MatMul) op()    {}
+func (*Pack) op()      {}
 func (*Linear) op()    {}
 func (*Embed) op()     {}
 func (*Attention) op() {}
@@ -101,27 +102,46 @@ type MatMul struct {
 	Batch, M, N, K int
 }
 
+// Pack fills Rows rows of a quantised matrix, from row First on, with codes and
+// scales in its format. Rows are packed in ascending order, and never in a
+// [Program].
+type Pack struct {
+	Dst           Matrix
+	Codes, Scales Ptr
+	First, Rows   int
+}
+
 // Linear computes X·Wᵀ + Bias for Rows rows of X. W's type need not be X's. If
 // W has no columns the result is the bias, or zeros.
+//
+// Either side may be quantised, in any format, and then stands for its codes
+// times their scales. A back end may apply a scale before or after it sums the
+// terms that share it, and a NaN scale gives NaN either way. A GPU may round a
+// scaled code to a Type of 16 bits, and sum FP8 products as its tensor cores do.
 type Linear struct {
 	Dst, X  Ptr
 	Bias    Ptr // W.Rows float32s, or zero
 	W       Matrix
-	Type    dtype.Type // of X
+	Type    dtype.Type // of X, or of the values that its codes stand for
 	DstType dtype.Type // Type or F32, or I64 with a Unit
 	Rows    int
+
+	// Quant, if present, is the format of X, and Scales are its scales.
+	Quant  Quant
+	Scales Ptr
 
 	// Unit, if not 0, makes the product exact, which only a CPU offers. W's
 	// columns are cut into runs of Unit, the last perhaps short. The bias and each
 	// run's float32 subtotal are rounded to the grid, to nearest even, and Dst
 	// receives their sum in steps of [GridStep]. One that is not below
-	// [GridLimit] is a fault: [*OffGrid].
+	// [GridLimit] is a fault: [*OffGrid]. Scales are applied before that rounding,
+	// so that a cut between both runs and groups changes no bit.
 	Unit int
 }
 
 // Embed looks up Count int32 ids in a vocabulary of which Table holds the rows
 // from First on. An id that another rank holds gives zeros. One outside 0 to
-// Vocabulary−1 is a fault: [*BadID].
+// Vocabulary−1 is a fault: [*BadID]. A quantised Table gives code times scale.
 type Embed struct {
 	Dst, IDs          Ptr
 	Table             Matrix

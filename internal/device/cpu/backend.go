@@ -11,9 +11,6 @@ import (
 	"github.com/weft/weft/internal/device/cpu/simd"
 )
 
-// maxLinks bounds the lanes of a collective, however many threads a rank has.
-const maxLinks = 128
-
 type backend struct {
 	config  device.Config
 	pace    pace
@@ -42,16 +39,6 @@ func Open(config device.Config) (device.Backend, error) {
 		b.pace.spins = 4000
 	}
 	return b, nil
-}
-
-func (b *backend) Tuning() device.Tuning {
-	return device.Tuning{
-		Links:        min(b.config.Threads, maxLinks),
-		StagingBytes: 8 << 20,
-		SlotBytes:    128 << 10,
-		LaneBytes:    64 << 10,
-		OneShotBytes: 16 << 10,
-	}
 }
 
 func (b *backend) Control() *device.Control { return &b.control }

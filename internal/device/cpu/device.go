@@ -49,6 +49,8 @@ func (d *Device) Run(op device.Op) {
 		d.runArgMax(op)
 	case *device.MatMul:
 		d.runMatMul(op)
+	case *device.Pack:
+		d.runPack(op)
 	case *device.Linear:
 		d.runLinear(op)
 	case *device.Embed:

@@ -80,7 +80,7 @@ func (r *rig) int32s(values ...int) device.Ptr {
 }
 
 func (r *rig) matrix(t dtype.Type, rows, cols int) device.Matrix {
-	m := device.Matrix{Data: r.rubbish(r.MatrixBytes(t, rows, cols)), Type: t, Rows: rows, Cols: cols}
+	m := device.Matrix{Data: r.rubbish(r.MatrixBytes(device.Matrix{Type: t, Rows: rows, Cols: cols})), Type: t, Rows: rows, Cols: cols}
 	r.LoadMatrix(m, 0, device.HostMatrix{Data: r.values(t, rows*cols), Rows: rows, Cols: cols, RowStride: cols, ColStride: 1})
 	return m
 }

@@ -69,7 +69,7 @@ func TestPackingIgnoresChunksAndStrides(t *testing.T) {
 				{Data: byCol, Cols: cols, RowStride: 1, ColStride: rows},
 			} {
 				for _, chunk := range []int{1, 50, rows} {
-					n := r.MatrixBytes(typ, rows, cols)
+					n := r.MatrixBytes(device.Matrix{Type: typ, Rows: rows, Cols: cols})
 					m := device.Matrix{Data: r.rubbish(n), Type: typ, Rows: rows, Cols: cols}
 					for row := 0; row < rows; row += chunk {
 						part := src
@@ -134,7 +134,7 @@ func BenchmarkLoadMatrix(b *testing.B) {
 				src := device.HostMatrix{Data: r.values(typ, rows*cols), Rows: rows, Cols: cols, RowStride: strides[0], ColStride: strides[1]}
 				b.SetBytes(int64(len(src.Data)))
 				for b.Loop() {
-					p, err := r.Alloc(r.MatrixBytes(typ, rows, cols))
+					p, err := r.Alloc(r.MatrixBytes(device.Matrix{Type: typ, Rows: rows, Cols: cols}))
 					require.NoError(b, err)
 					r.LoadMatrix(device.Matrix{Data: p, Type: typ, Rows: rows, Cols: cols}, 0, src)
 					r.Free(p)

@@ -1,7 +1,8 @@
 package cpu
 
 import (
-	"github.com/weft/weft/dtype"
+	"fmt"
+
 	"github.com/weft/weft/internal/device"
 	"github.com/weft/weft/internal/device/cpu/simd"
 )
@@ -19,8 +20,8 @@ type products struct {
 }
 
 // MatrixBytes implements [device.Device].
-func (d *Device) MatrixBytes(t dtype.Type, rows, cols int) int {
-	return piecesOf(rows, simd.Panel) * simd.Panel * cols * t.Size()
+func (d *Device) MatrixBytes(m device.Matrix) int {
+	return piecesOf(m.Rows, simd.Panel) * simd.Panel * m.Cols * m.Type.Size()
 }
 
 // panelOf is the bytes of one panel of m.
@@ -91,7 +92,7 @@ func (d *Device) runMatMul(op *device.MatMul) {
 	}
 	size := op.Type.Size()
 	w := device.Matrix{Type: op.Type, Rows: op.N, Cols: op.K}
-	w.Data = addressOf(growAligned(&d.products.operand, d.MatrixBytes(op.Type, op.N, op.K)))
+	w.Data = addressOf(growAligned(&d.products.operand, d.MatrixBytes(w)))
 	for i := range op.Batch {
 		b := view[byte](op.B.Add(i*op.K*op.N*size), op.K*op.N*size)
 		d.LoadMatrix(w, 0, device.HostMatrix{Data: b, Rows: op.N, Cols: op.K, RowStride: 1, ColStride: op.N})
@@ -100,4 +101,8 @@ func (d *Device) runMatMul(op *device.MatMul) {
 			W: w, Type: op.Type, DstType: op.Type, Rows: op.M,
 		})
 	}
+}
+
+func (d *Device) runPack(op *device.Pack) {
+	d.fail(fmt.Errorf("the CPU has no products with weights of %v", op.Dst.Type))
 }

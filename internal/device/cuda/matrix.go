@@ -6,7 +6,6 @@ import (
 	"runtime"
 	"sync"
 
-	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/device"
 	"github.com/weft/weft/internal/device/cuda/driver"
 )
@@ -16,7 +15,7 @@ import (
 func strideOf(cols int) int { return ceil(cols, 8) * 8 }
 
 // MatrixBytes implements [device.Device].
-func (*gpu) MatrixBytes(t dtype.Type, rows, cols int) int { return rows * strideOf(cols) * t.Size() }
+func (*gpu) MatrixBytes(m device.Matrix) int { return m.Rows * strideOf(m.Cols) * m.Type.Size() }
 
 // dock is pinned memory for weights on their way to the card. One half is packed
 // while the other is copied.

@@ -75,7 +75,7 @@ func TestAProductLargerThanItsScratchSpace(t *testing.T) {
 			x, xData := smallIntegers(c.rows*c.k, c.x)
 			w, wData := smallIntegers(c.n*c.k, c.w)
 			bias, biasData := smallIntegers(c.n, dtype.F32)
-			m := device.Matrix{Data: alloc(t, d, d.MatrixBytes(c.w, c.n, c.k)), Type: c.w, Rows: c.n, Cols: c.k}
+			m := device.Matrix{Data: alloc(t, d, d.MatrixBytes(device.Matrix{Type: c.w, Rows: c.n, Cols: c.k})), Type: c.w, Rows: c.n, Cols: c.k}
 			d.LoadMatrix(m, 0, device.HostMatrix{Data: wData, Rows: c.n, Cols: c.k, RowStride: c.k, ColStride: 1})
 			got := make([]float32, c.rows*c.n)
 			op := &device.Linear{

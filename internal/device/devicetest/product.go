@@ -69,7 +69,7 @@ func testMatMul(s *suite) {
 // matrix loads a random weight, in uneven chunks of both stride orders.
 func (s *suite) matrix(t dtype.Type, rows, cols int) (device.Matrix, []float64) {
 	values := s.normal(t, rows*cols, 0, 1/math.Sqrt(float64(cols)))
-	m := device.Matrix{Data: s.opaque("W", s.dev.MatrixBytes(t, rows, cols)).ptr, Type: t, Rows: rows, Cols: cols}
+	m := device.Matrix{Data: s.opaque("W", s.dev.MatrixBytes(device.Matrix{Type: t, Rows: rows, Cols: cols})).ptr, Type: t, Rows: rows, Cols: cols}
 	size, whole, transposed := t.Size(), s.random.IntN(4) == 0, s.coin()
 	for first := 0; first < rows; transposed = !transposed {
 		src := device.HostMatrix{Rows: rows - first, Cols: cols}

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/device"
 )
 
@@ -86,7 +85,13 @@ func (*Device) Download([]byte, device.Ptr) error {
 }
 
 // MatrixBytes implements [device.Device].
-func (*Device) MatrixBytes(t dtype.Type, rows, cols int) int { return rows * cols * t.Size() }
+func (*Device) MatrixBytes(m device.Matrix) int {
+	bytes := m.Type.Bytes(m.Rows * m.Cols)
+	if q := m.Quant(); q.Present() {
+		bytes += q.ScaleType().Bytes(m.Rows * q.Scales(m.Cols))
+	}
+	return bytes
+}
 
 // LoadMatrix implements [device.Device].
 func (*Device) LoadMatrix(device.Matrix, int, device.HostMatrix) {}

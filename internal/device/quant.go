@@ -1,0 +1,70 @@
+package device
+
+import (
+	"math"
+
+	"github.com/weft/weft/dtype"
+)
+
+// Quant is how rows are quantised: a value is its code times its scale, in
+// float32. The zero Quant is none.
+//
+// Codes are dense and row-major, and so are their scales, in an array of their
+// own with [Quant.Scales] entries for each row.
+type Quant struct {
+	// Codes is FP8E4M3, FP8E5M2, I8 or FP4E2M1.
+	Codes dtype.Type
+	// Group is the number of columns that share a scale, a multiple of
+	// [GroupUnit], or 0 for all of a row. A row's last group may be short. With
+	// FP4E2M1 it is GroupUnit, and rows are whole groups.
+	Group int
+}
+
+// GroupUnit is the width of an MXFP4 group, and divides that of any other.
+const GroupUnit = 32
+
+// MinScale is the least float32 scale that is ever computed.
+const MinScale float32 = 1e-8
+
+// Present reports whether q quantises at all.
+func (q Quant) Present() bool { return q.Codes != 0 }
+
+// Scales is the number of scales of a row. With a Group of 0 even an empty row has one.
+func (q Quant) Scales(width int) int {
+	if q.Group == 0 {
+		return 1
+	}
+	return (width + q.Group - 1) / q.Group
+}
+
+// ScaleType is the type that scales are stored in.
+func (q Quant) ScaleType() dtype.Type {
+	if q.Codes == dtype.FP4E2M1 {
+		return dtype.E8M0
+	}
+	return dtype.F32
+}
+
+// Largest is the largest finite code.
+func (q Quant) Largest() float32 {
+	return [...]float32{dtype.FP8E4M3: 448, dtype.FP8E5M2: 57344, dtype.I8: 127, dtype.FP4E2M1: 6}[q.Codes]
+}
+
+// Scale defines the float32 scale of values whose largest magnitude is absMax,
+// which is NaN if any of them is.
+func (q Quant) Scale(absMax float32) float32 {
+	if absMax <= math.MaxFloat32 {
+		return max(absMax/q.Largest(), MinScale)
+	}
+	return float32(math.NaN())
+}
+
+// PowerScale defines the scale of an MXFP4 group: 2^(floor(log2 absMax) − 2),
+// at least 2^−127, and NaN unless absMax is finite.
+func PowerScale(absMax float32) dtype.Float8E8M0 {
+	exponent := math.Float32bits(absMax) >> 23 & 0xff
+	if exponent == 0xff {
+		return 0xff
+	}
+	return dtype.Float8E8M0(max(exponent, 2) - 2)
+}
