@@ -32,6 +32,7 @@ var rows = [][]string{
 	{"layers"},
 	{"checkpoint", "tokenizer"},
 	{"norm"},
+	{"internal/quantize"},
 	{"ccl"},
 	{"quant"},
 	{"tensor"},
