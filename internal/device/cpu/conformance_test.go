@@ -19,7 +19,7 @@ func TestConformance(t *testing.T) {
 		require.NoError(t, simd.Use(set))
 		for _, threads := range []int{1, 3} {
 			t.Run(fmt.Sprintf("%s,threads=%d", set, threads), func(t *testing.T) {
-				devicetest.Run(t, func(config device.Config) (device.Backend, error) {
+				devicetest.RunCPU(t, func(config device.Config) (device.Backend, error) {
 					config.Threads = threads
 					return cpu.Open(config)
 				})

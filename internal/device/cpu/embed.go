@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/device"
 	"github.com/weft/weft/internal/device/cpu/simd"
 )
@@ -10,6 +11,12 @@ import (
 type embed struct {
 	workers *workers
 	op      device.Embed
+	scratch []embedScratch // for each thread
+}
+
+type embedScratch struct {
+	stored         []byte
+	values, scales []float32
 }
 
 func (d *Device) runEmbed(op *device.Embed) {
@@ -20,42 +27,49 @@ func (d *Device) runEmbed(op *device.Embed) {
 		}
 	}
 	e := &d.products.embed
-	*e = embed{d.workers, *op}
+	*e = embed{d.workers, *op, grow(&e.scratch, d.workers.threads)}
 	d.workers.do(d.workers.worth(op.Count*op.Table.Cols, 2<<10), e)
 }
 
-func (e *embed) run(int) {
-	op := &e.op
-	ids, cols, size := view[int32](op.IDs, op.Count), op.Table.Cols, op.Table.Type.Size()
-	var (
-		codes  [4 * 256]byte
-		values [256]float32
-	)
+func (e *embed) run(thread int) {
+	op, s := &e.op, &e.scratch[thread]
+	ids, table, q := view[int32](op.IDs, op.Count), panelsOf(op.Table), op.Table.Quant()
+	x := grow(&s.values, table.Cols)
 	for i := e.workers.claim(); i < len(ids); i = e.workers.claim() {
-		row := int(ids[i]) - op.First
-		if row < 0 || row >= op.Table.Rows {
-			clear(view[byte](op.Dst.Add(i*cols*op.Type.Size()), cols*op.Type.Size()))
-			continue
+		if row := int(ids[i]) - op.First; row < 0 || row >= table.Rows || len(x) == 0 {
+			clear(x)
+		} else {
+			simd.Widen(x, s.column(table.weights(row/simd.Panel, 0), row, len(x), table.Type), table.Type)
+			if q.Present() {
+				scales := s.column(table.storedScales(row/simd.Panel), row, q.Scales(len(x)), q.ScaleType())
+				applyScales(x, q, addressOf(scales), &s.scales)
+			}
 		}
-		panel := panelOf(&op.Table, row/simd.Panel)
-		for k := 0; k < cols; k += len(values) {
-			n := min(len(values), cols-k)
-			copySpaced(codes[:], 1, panel[(k*simd.Panel+row%simd.Panel)*size:], simd.Panel, n, size)
-			simd.Widen(values[:n], codes[:], op.Table.Type)
-			narrowTo(op.Dst, i*cols+k, values[:n], op.Type)
-		}
+		narrowTo(op.Dst, i*len(x), x, op.Type)
 	}
 }
 
-// copySpaced copies n elements of 2 or 4 bytes. Strides are in elements.
+// column gathers a row's n elements from its panel. They last until the next call.
+func (s *embedScratch) column(panel []byte, row, n int, t dtype.Type) []byte {
+	size, dst := t.Size(), growAligned(&s.stored, t.Bytes(n))
+	copySpaced(dst, 1, panel[row%simd.Panel*size:], simd.Panel, len(dst)/size, size)
+	return dst
+}
+
+// copySpaced copies n elements of 1, 2 or 4 bytes. Strides are in elements.
 func copySpaced(dst []byte, dstStride int, src []byte, srcStride, n, size int) {
-	if size == 2 {
+	switch size {
+	case 1:
+		for i := range n {
+			dst[i*dstStride] = src[i*srcStride]
+		}
+	case 2:
 		for i := range n {
 			*(*[2]byte)(dst[2*i*dstStride:]) = [2]byte(src[2*i*srcStride:])
 		}
-		return
-	}
-	for i := range n {
-		*(*[4]byte)(dst[4*i*dstStride:]) = [4]byte(src[4*i*srcStride:])
+	default:
+		for i := range n {
+			*(*[4]byte)(dst[4*i*dstStride:]) = [4]byte(src[4*i*srcStride:])
+		}
 	}
 }

@@ -27,9 +27,11 @@ const (
 type linear struct {
 	workers *workers
 	op      device.Linear
+	w       panels
 	phase   func(*linear, *linearScratch)
 
-	x []float32 // the input: by rows for a stream, and otherwise see inputAt
+	streams bool
+	x       []float32 // the input: by rows for a stream, and otherwise see inputAt
 
 	// Threads claim units, which are ranges of rows by ranges of panels.
 	panels               int
@@ -41,8 +43,9 @@ type linear struct {
 }
 
 type linearScratch struct {
-	streamed   *simd.StreamSums
-	slab, sums []float32
+	streamed    *simd.StreamSums
+	slab, sums  []float32
+	row, scales []float32 // of a quantised input
 	exactScratch
 }
 
@@ -60,11 +63,11 @@ func (d *Device) runLinear(op *device.Linear) {
 			s.sums = growAligned(&s.sums, blockRows*blockPanels*simd.Panel)
 		}
 	}
-	l.op = *op
+	l.op, l.w = *op, panelsOf(op.W)
 	for left := op.Rows; left > 0; left -= l.op.Rows {
 		l.op.Rows = piecesOf(left, piecesOf(left, batchRows))
 		l.start()
-		l.op.X = l.op.X.Add(l.op.Rows * op.W.Cols * op.Type.Size())
+		l.op.X, l.op.Scales = l.rowAt(l.op.Rows)
 		l.op.Dst = l.op.Dst.Add(l.op.Rows * op.W.Rows * op.DstType.Size())
 	}
 	if op.Unit == 0 {
@@ -75,14 +78,39 @@ func (d *Device) runLinear(op *device.Linear) {
 	}
 }
 
+// rowAt locates a row of the input, and its scales if it has any.
+func (l *linear) rowAt(row int) (x, scales device.Ptr) {
+	op, q := &l.op, l.op.Quant
+	if !q.Present() {
+		return op.X.Add(op.Type.Bytes(row * op.W.Cols)), 0
+	}
+	return op.X.Add(q.Codes.Bytes(row * op.W.Cols)), op.Scales.Add(q.ScaleType().Bytes(row * q.Scales(op.W.Cols)))
+}
+
+// readRows is [readFloats] for whole rows of the input.
+func (l *linear) readRows(scratch *[]float32, s *linearScratch, first, rows int) []float32 {
+	depth, q := l.op.W.Cols, l.op.Quant
+	x := grow(scratch, rows*depth)
+	if !q.Present() {
+		return readFloats(x, l.op.X, first*depth, l.op.Type)
+	}
+	widenFrom(x, l.op.X, first*depth, q.Codes)
+	for r := range rows {
+		_, scales := l.rowAt(first + r)
+		applyScales(x[r*depth:][:depth], q, scales, &s.scales)
+	}
+	return x
+}
+
 func (l *linear) start() {
 	rows, depth, tile := l.op.Rows, l.op.W.Cols, simd.TileRows()
 	weights := depth * l.op.W.Rows
 	// Fetching a weight takes about as long as using it for four rows.
 	threads := l.workers.worth(max(rows, 4)*weights, 64<<10)
 	l.panels = piecesOf(l.op.W.Rows, simd.Panel)
-	if rows <= tile {
-		l.x = readFloats(grow(&l.input, rows*depth), l.op.X, 0, l.op.Type)
+	// The runs of an exact product may begin within a byte of codes.
+	if l.streams = rows <= simd.StreamRows(l.w.Type) && (l.op.Unit == 0 || !l.w.quantised()); l.streams {
+		l.x = l.readRows(&l.input, &l.scratch[0], 0, rows)
 		// A stream is slow to start, so threads take few and long ones.
 		l.rowsPerUnit, l.rowUnits = rows, 1
 		l.panelUnits = min(l.panels, threads*max(1, weights/(threads<<20)))
@@ -113,13 +141,14 @@ func (l *linear) run(thread int) { l.phase(l, &l.scratch[thread]) }
 
 // arrange copies the input into the order in which it will be read. Rows that
 // are a power of two apart would otherwise crowd into a few sets of each cache.
-func (l *linear) arrange(*linearScratch) {
+func (l *linear) arrange(s *linearScratch) {
 	const step = 16
 	depth := l.op.W.Cols
 	for first := l.workers.claim() * step; first < l.op.Rows; first = l.workers.claim() * step {
 		for r := first; r < min(first+step, l.op.Rows); r++ {
+			x := l.readRows(&s.row, s, r, 1)
 			for k := 0; k < depth; k += slabDepth {
-				widenFrom(l.inputAt(r, k)[:min(slabDepth, depth-k)], l.op.X, r*depth+k, l.op.Type)
+				copy(l.inputAt(r, k)[:slabDepth], x[k:])
 			}
 		}
 	}
@@ -134,7 +163,7 @@ func (l *linear) multiply(s *linearScratch) {
 	for unit := l.workers.claim(); unit < l.rowUnits*l.panelUnits; unit = l.workers.claim() {
 		row, i := unit/l.panelUnits*l.rowsPerUnit, unit%l.panelUnits
 		first, end := i*l.panels/l.panelUnits, (i+1)*l.panels/l.panelUnits
-		if l.op.Rows <= simd.TileRows() {
+		if l.streams {
 			l.stream(s, first, end)
 			continue
 		}
@@ -146,13 +175,13 @@ func (l *linear) multiply(s *linearScratch) {
 
 // stream cuts the panels into a few runs, and reads those side by side.
 func (l *linear) stream(scratch *linearScratch, first, end int) {
-	w, sums := &l.op.W, scratch.streamed
+	w, sums := &l.w, scratch.streamed
 	s := simd.Stream{Sums: sums, X: l.x, XStride: w.Cols, Rows: l.op.Rows, Depth: w.Cols, Type: w.Type}
 	gap := piecesOf(end-first, simd.StreamPanels)
 	for lowest := first; lowest < first+gap; lowest++ {
 		s.Panels = piecesOf(end-lowest, gap)
 		for i := range s.Panels {
-			s.W[i] = panelOf(w, lowest+i*gap)
+			s.W[i] = w.weights(lowest+i*gap, 0)
 		}
 		if l.op.Unit != 0 {
 			l.streamExactly(&scratch.exactScratch, s, lowest, gap)
@@ -163,7 +192,11 @@ func (l *linear) stream(scratch *linearScratch, first, end int) {
 				l.begin(&sums[row][i], lowest+i*gap)
 			}
 		}
-		s.Run()
+		if w.Group == 0 {
+			s.Run()
+		} else {
+			l.streamGroups(s, lowest, gap)
+		}
 		for i := range s.Panels {
 			for row := range s.Rows {
 				l.finish(sums[row][i][:], row, lowest+i*gap)
@@ -172,31 +205,43 @@ func (l *linear) stream(scratch *linearScratch, first, end int) {
 	}
 }
 
+// streamGroups runs a stream a group of codes at a time. Its panels are gap apart.
+func (l *linear) streamGroups(s simd.Stream, lowest, gap int) {
+	var scales [simd.StreamPanels][simd.Panel]float32
+	for k := 0; k < l.w.Cols; k += s.Depth {
+		s.X = l.x[k:]
+		for i := range s.Panels {
+			s.W[i] = l.w.weights(lowest+i*gap, k)
+			s.Depth, s.Scales[i] = l.w.run(lowest+i*gap, k, &scales[i])
+		}
+		s.Run()
+	}
+}
+
 // block takes many rows through each slab while it is in the cache, and uses
 // those rows' inputs for several panels.
 func (l *linear) block(s *linearScratch, row, rows, first, end int) {
-	w := &l.op.W
-	rowBytes := simd.Panel * w.Type.Size()
+	w := &l.w
 	p := simd.Product{XStride: slabDepth, WStride: simd.Panel, Rows: rows, Type: w.Type}
 	for k := 0; k == 0 || k < w.Cols; k += slabDepth {
 		if p.Depth = min(slabDepth, w.Cols-k); p.Depth > 0 {
 			p.X = l.inputAt(row, k)
 		}
 		for panel := first; panel < end; panel++ {
-			p.W = panelOf(w, panel)[k*rowBytes:]
-			if w.Type != dtype.F32 && rows > widenTiles*simd.TileRows() {
-				simd.Widen(s.slab[:p.Depth*simd.Panel], p.W, w.Type)
+			p.W = w.weights(panel, k)
+			if w.quantised() || w.Type != dtype.F32 && rows > widenTiles*simd.TileRows() {
+				w.widen(s.slab[:p.Depth*simd.Panel], panel, k)
 				p.W, p.Type = view[byte](addressOf(s.slab), 4*len(s.slab)), dtype.F32
 			}
 			// Fetch the slab that comes next.
-			next := (panel+1)*w.Cols + k
+			next := w.at(panel+1, k)
 			if panel+1 == end {
-				next = first*w.Cols + k + slabDepth
+				next = w.at(first, k+slabDepth)
 				if k+slabDepth >= w.Cols {
-					next = end * w.Cols
+					next = w.at(end, 0)
 				}
 			}
-			p.Ahead, p.AheadBytes = uintptr(w.Data.Add(next*rowBytes)), slabDepth*rowBytes
+			p.Ahead, p.AheadBytes = uintptr(next), w.Type.Bytes(slabDepth*simd.Panel)
 			at := (panel - first) * rows * simd.Panel
 			if l.op.Unit == 0 {
 				l.accumulate(p, s.sums[at:], row, panel, k)
@@ -220,7 +265,7 @@ func (l *linear) accumulate(p simd.Product, sums []float32, row, panel, k int) {
 	switch {
 	case k+p.Depth < op.W.Cols:
 		p.Run()
-	case l.width(panel) == simd.Panel && op.DstType == dtype.F32:
+	case l.width(panel) == simd.Panel && op.DstType == dtype.F32 && !l.w.quantised():
 		p.Dst, p.DstStride = view[float32](op.Dst, op.Rows*op.W.Rows)[row*op.W.Rows+panel*simd.Panel:], op.W.Rows
 		p.Run()
 	default:
@@ -234,15 +279,29 @@ func (l *linear) accumulate(p simd.Product, sums []float32, row, panel, k int) {
 // width is the number of outputs in a panel.
 func (l *linear) width(panel int) int { return min(simd.Panel, l.op.W.Rows-panel*simd.Panel) }
 
-// begin starts a panel's chains from the bias.
+// bias is a panel's, of which there may be none.
+func (l *linear) bias(panel int) []float32 {
+	if l.op.Bias == 0 {
+		return nil
+	}
+	return view[float32](l.op.Bias.Add(4*panel*simd.Panel), l.width(panel))
+}
+
+// begin starts a panel's chains: from the bias, unless they are yet to be scaled.
 func (l *linear) begin(sums *[simd.Panel]float32, panel int) {
 	clear(sums[:])
-	if l.op.Bias != 0 {
-		copy(sums[:], view[float32](l.op.Bias.Add(4*panel*simd.Panel), l.width(panel)))
+	if !l.w.quantised() {
+		copy(sums[:], l.bias(panel))
 	}
 }
 
 // finish stores one row of a panel's results.
 func (l *linear) finish(sums []float32, row, panel int) {
+	if l.w.quantised() {
+		simd.Mul(sums[:simd.Panel], sums, l.w.factors(panel))
+		if bias := l.bias(panel); bias != nil {
+			simd.Add(sums[:len(bias)], sums, bias)
+		}
+	}
 	narrowTo(l.op.Dst, row*l.op.W.Rows+panel*simd.Panel, sums[:l.width(panel)], l.op.DstType)
 }

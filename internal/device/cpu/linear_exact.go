@@ -88,6 +88,9 @@ func (l *linear) accumulateExactly(s *exactScratch, slab simd.Product, sums []fl
 			} else {
 				p.Dst = subtotals
 				p.Run()
+				for i := 0; i < len(totals) && l.w.quantised(); i += simd.Panel {
+					simd.Mul(subtotals[i:][:simd.Panel], subtotals[i:], l.w.factors(panel))
+				}
 				s.add(totals, subtotals)
 			}
 			p.Ahead += uintptr(p.AheadBytes)
@@ -101,7 +104,7 @@ func (l *linear) accumulateExactly(s *exactScratch, slab simd.Product, sums []fl
 // beginExactly starts a panel's totals from the bias, in rows that are stride apart.
 func (l *linear) beginExactly(s *exactScratch, totals []int64, stride, rows, panel int) {
 	var bias [simd.Panel]float32
-	l.begin(&bias, panel)
+	copy(bias[:], l.bias(panel))
 	first := totals[:simd.Panel]
 	clear(first)
 	s.add(first, bias[:])

@@ -1,15 +1,13 @@
 package cpu
 
 import (
-	"fmt"
+	"bytes"
+	"math"
 
+	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/device"
 	"github.com/weft/weft/internal/device/cpu/simd"
 )
-
-// A weight is packed as panels of simd.Panel outputs, one after another. A
-// panel holds its outputs' weights for input 0, then for input 1, and so on, so
-// a product reads it front to back. The last panel is filled out with zeros.
 
 // products is the state of the ops that use packed weights.
 type products struct {
@@ -19,40 +17,43 @@ type products struct {
 	operand []byte // the right side of a MatMul, packed
 }
 
-// MatrixBytes implements [device.Device].
-func (d *Device) MatrixBytes(m device.Matrix) int {
-	return piecesOf(m.Rows, simd.Panel) * simd.Panel * m.Cols * m.Type.Size()
-}
-
-// panelOf is the bytes of one panel of m.
-func panelOf(m *device.Matrix, panel int) []byte {
-	bytes := simd.Panel * m.Cols * m.Type.Size()
-	return view[byte](m.Data.Add(panel*bytes), bytes)
-}
-
 // LoadMatrix implements [device.Device].
 func (d *Device) LoadMatrix(dst device.Matrix, row int, src device.HostMatrix) {
-	if d.fault != nil || src.Rows == 0 || src.Cols == 0 {
+	if d.fault == nil && src.Cols > 0 {
+		d.pack(packing{dst: panelsOf(dst), row: row, src: src})
+	}
+}
+
+// runPack moves codes as bytes, whatever their size.
+func (d *Device) runPack(op *device.Pack) {
+	width := op.Dst.Type.Bytes(op.Dst.Cols)
+	codes := device.HostMatrix{Data: view[byte](op.Codes, op.Rows*width), Rows: op.Rows, Cols: width, RowStride: width, ColStride: 1}
+	d.pack(packing{dst: panelsOf(op.Dst), row: op.First, src: codes, scales: op.Scales})
+}
+
+// packing puts some rows into a weight.
+type packing struct {
+	dst    panels
+	row    int
+	src    device.HostMatrix
+	scales device.Ptr
+
+	workers          *workers
+	first, end, step int // the panels that it touches, and how many are claimed at once
+}
+
+func (d *Device) pack(rows packing) {
+	if rows.src.Rows == 0 {
 		return
 	}
 	p := &d.products.packing
-	*p = packing{workers: d.workers, dst: dst, row: row, src: src}
-	p.first, p.end = row/simd.Panel, piecesOf(row+src.Rows, simd.Panel)
+	*p = rows
+	p.workers, p.first, p.end = d.workers, p.row/simd.Panel, piecesOf(p.row+p.src.Rows, simd.Panel)
 	// A thread takes long runs of panels, or two would wait on one page fault.
-	panels := p.end - p.first
-	threads := d.workers.worth(src.Rows*src.Cols, 32<<10)
-	p.step = min(piecesOf(panels, threads), piecesOf(4<<20, len(panelOf(&dst, 0))))
+	threads := d.workers.worth(p.src.Rows*p.src.Cols, 32<<10)
+	p.step = min(piecesOf(p.end-p.first, threads), piecesOf(4<<20, p.dst.stride))
 	d.workers.do(threads, p)
 	p.src.Data = nil
-}
-
-// packing is one call of LoadMatrix.
-type packing struct {
-	workers          *workers
-	dst              device.Matrix
-	src              device.HostMatrix
-	row              int
-	first, end, step int // the panels that it touches, and how many are claimed at once
 }
 
 func (p *packing) run(int) {
@@ -70,11 +71,16 @@ func (p *packing) run(int) {
 func (p *packing) fill(panel int) {
 	size, top := p.dst.Type.Size(), panel*simd.Panel
 	from, to := max(top, p.row), min(top+simd.Panel, p.row+p.src.Rows)
-	dst := panelOf(&p.dst, panel)
 	if from == top && top+simd.Panel > p.dst.Rows {
-		clear(dst)
+		clear(view[byte](p.dst.Data.Add(panel*p.dst.stride), p.dst.stride))
 	}
-	dst, src := dst[(from-top)*size:], p.src.Data[(from-p.row)*p.src.RowStride*size:]
+	for row := from; row < to && p.dst.quantised(); row++ {
+		p.fillHeader(row)
+	}
+	if p.src.Cols == 0 {
+		return
+	}
+	dst, src := p.dst.weights(panel, 0)[(from-top)*size:], p.src.Data[(from-p.row)*p.src.RowStride*size:]
 	if p.src.ColStride == 1 {
 		simd.Transpose(dst, src, size, to-from, p.src.Cols, p.src.RowStride)
 		return
@@ -82,6 +88,24 @@ func (p *packing) fill(panel int) {
 	for k := range p.src.Cols {
 		copy(dst[k*simd.Panel*size:], src[k*p.src.ColStride*size:][:(to-from)*size])
 	}
+}
+
+func (p *packing) fillHeader(row int) {
+	q, panel, lane := p.dst.Quant(), row/simd.Panel, row%simd.Panel
+	n, size := q.Scales(p.dst.Cols), q.ScaleType().Size()
+	scales := p.scales.Add((row - p.row) * n * size)
+	if n > 0 {
+		copySpaced(p.dst.storedScales(panel)[lane*size:], simd.Panel, view[byte](scales, n*size), 1, n, size)
+	}
+	factor := simd.Shrinkage(q.Codes)
+	if q.Group == 0 && p.dst.Cols > 0 {
+		factor *= view[float32](scales, 1)[0]
+	}
+	codes := p.src.Data[(row-p.row)*p.src.Cols:][:p.src.Cols]
+	if q.Codes == dtype.FP8E4M3 && (bytes.IndexByte(codes, 0x7f) >= 0 || bytes.IndexByte(codes, 0xff) >= 0) {
+		factor = float32(math.NaN())
+	}
+	p.dst.factors(panel)[lane] = factor
 }
 
 // runMatMul packs each right side as a weight, which costs little beside the
@@ -101,8 +125,4 @@ func (d *Device) runMatMul(op *device.MatMul) {
 			W: w, Type: op.Type, DstType: op.Type, Rows: op.M,
 		})
 	}
-}
-
-func (d *Device) runPack(op *device.Pack) {
-	d.fail(fmt.Errorf("the CPU has no products with weights of %v", op.Dst.Type))
 }

@@ -20,6 +20,8 @@ type mover struct {
 
 	values, decoded []float32
 	weight, bias    []float32
+	scales          []float32
+	powers          []byte
 	integers        []int64
 	_               [64]byte
 }
@@ -39,7 +41,7 @@ func (m *mover) at(o *device.Operand, first, i int) device.Ptr {
 	if o.Run != 0 {
 		i = i/o.Run*o.Stride + i%o.Run
 	}
-	return base.Add(o.Offset + i*o.Type.Size())
+	return base.Add(o.Offset + o.Type.Bytes(i))
 }
 
 // dense shortens n so that elements i to i+n are adjacent in every operand.

@@ -15,14 +15,15 @@ func (m *mover) rows(move *device.Move, first, end int) {
 	}
 	r := move.Rows
 	weight, bias := m.affine(r)
+	scales := r.Quant.Scales(r.Width)
 	for row := first; row < end; row++ {
-		s, entry := span{first * r.Width, row * r.Width, r.Width}, span{first, row, 1}
+		s, entries := span{first * r.Width, row * r.Width, r.Width}, span{first * scales, row * scales, scales}
 		x := grow(&m.values, r.Width)
 		if values := m.combine(move, s, x); len(move.Src) == 1 && move.Src[0].Type == dtype.F32 {
 			copy(x, values)
 		}
 		if r.SrcScales.Present() {
-			simd.Scale(x, x, *m.scale(&r.SrcScales, entry))
+			applyScales(x, r.Quant, m.at(&r.SrcScales, entries.first, entries.i), &m.scales)
 		}
 		if len(move.Src) > 1 || move.Src[0].Type != r.Type {
 			simd.Round(x, r.Type)
@@ -49,8 +50,8 @@ func (m *mover) rows(move *device.Move, first, end int) {
 			}
 			simd.Round(x, r.Type)
 		}
-		if r.GivenScales.Present() || len(r.DstScales) > 0 {
-			m.divideByScale(r, x, entry)
+		if r.Quant.Present() && !r.SrcScales.Present() {
+			simd.DivideGroups(m.publishScales(r, x, entries), x, groupOf(r.Quant, r.Width))
 		}
 		m.encode(move.Dst, s, x)
 	}
@@ -71,10 +72,6 @@ func (m *mover) affine(r *device.Rows) (weight, bias []float32) {
 		bias = m.decode(&r.Bias, row, &m.bias)
 	}
 	return weight, bias
-}
-
-func (m *mover) scale(o *device.Operand, entry span) *float32 {
-	return (*float32)(pointer(m.at(o, entry.first, entry.i)))
 }
 
 // statistics is entry i of a move's statistics.
@@ -127,18 +124,18 @@ func (m *mover) normalize(r *device.Rows, x []float32, first, row int) {
 	}
 }
 
-// divideByScale brings a row into FP8's range, and publishes its scale.
-func (m *mover) divideByScale(r *device.Rows, x []float32, entry span) {
-	var scale float32
-	if r.GivenScales.Present() {
-		scale = *m.scale(&r.GivenScales, entry)
-	} else if largest := simd.AbsMax(x); largest <= math.MaxFloat32 {
-		scale = max(largest/448, device.MinScale)
-	} else {
-		scale = float32(math.NaN())
+// publishScales returns the scales that a row is to be quantised by.
+func (m *mover) publishScales(r *device.Rows, x []float32, entries span) []float32 {
+	scales := grow(&m.scales, entries.n)
+	stored := view[byte](addressOf(scales), 4*len(scales))
+	switch {
+	case r.FixedScale != 0:
+		scales[0] = r.FixedScale
+	case r.GivenScales.Present():
+		copy(stored, m.bytes(&r.GivenScales, entries))
+	default:
+		stored = computeScales(scales, x, r.Quant, &m.powers)
 	}
-	for k := range r.DstScales {
-		*m.scale(&r.DstScales[k], entry) = scale
-	}
-	simd.Divide(x, x, scale)
+	m.spread(r.DstScales, entries, stored)
+	return scales
 }

@@ -8,13 +8,14 @@ import (
 	"github.com/weft/weft/internal/device/cpu/simd"
 )
 
+const cacheLine = 64
+
 // growAligned is grow for space that starts on a cache line, so that no vector
 // straddles two.
 func growAligned[T byte | float32](scratch *[]T, n int) []T {
-	const line = 64
 	size := int(unsafe.Sizeof(T(0)))
-	s := grow(scratch, n+line/size)
-	return s[int(-addressOf(s)%line)/size:][:n]
+	s := grow(scratch, n+cacheLine/size)
+	return s[int(-addressOf(s)%cacheLine)/size:][:n]
 }
 
 // addressOf is the inverse of view, for a slice that is not on a stack.
@@ -34,7 +35,7 @@ func readFloats(scratch []float32, array device.Ptr, i int, t dtype.Type) []floa
 
 // widenFrom fills dst from an array, from element i on.
 func widenFrom(dst []float32, array device.Ptr, i int, t dtype.Type) {
-	simd.Widen(dst, view[byte](array.Add(i*t.Size()), len(dst)*t.Size()), t)
+	simd.Widen(dst, view[byte](array.Add(t.Bytes(i)), t.Bytes(len(dst))), t)
 }
 
 // narrowTo stores src in an array, from element i on.

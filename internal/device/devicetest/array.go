@@ -66,7 +66,7 @@ func (s *suite) indices(name string, values []int) *array {
 
 // output makes an array of n poisoned elements.
 func (s *suite) output(name string, t dtype.Type, n int) *array {
-	a := s.inputBytes(name, t, poison(n*t.Size()))
+	a := s.inputBytes(name, t, poison(t.Bytes(n)))
 	a.writable = true
 	return a
 }

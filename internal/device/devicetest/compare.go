@@ -67,6 +67,7 @@ func (s *suite) match(a *array, width int, want []byte, alike func(got, want uin
 // compare reports the first wrong element, and how far the damage goes.
 func (s *suite) compare(a *array, width int, right func(i int) bool, explain func(i int) string) {
 	n := a.bytes / a.typ.Size()
+	width = max(a.typ.Bytes(width)/a.typ.Size(), 1) // FP4 is compared in pairs
 	var wrong, first, last int
 	for i := range n {
 		if right(i) {
@@ -87,6 +88,8 @@ func show(t dtype.Type, bits uint64) string {
 	switch {
 	case t.Size() > 1 && bits == load(poison(8), t.Size(), 0):
 		return "poison"
+	case t == dtype.FP4E2M1:
+		return fmt.Sprintf("%g and %g (%#x)", value(t, bits&15), value(t, bits>>4), bits)
 	case t.IsInteger():
 		return fmt.Sprint(integer(t, bits))
 	case t == dtype.F64:

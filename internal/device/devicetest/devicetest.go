@@ -33,6 +33,16 @@ const (
 // Run runs the suite, as one subtest for each family of ops. Each opens its own
 // back end of one rank, and opens another after a fault.
 func Run(t *testing.T, open func(device.Config) (device.Backend, error)) {
+	runSuite(t, suite{open: open})
+}
+
+// RunCPU is Run without the latitude that the contract gives a GPU, and with
+// the exact product.
+func RunCPU(t *testing.T, open func(device.Config) (device.Backend, error)) {
+	runSuite(t, suite{open: open, cpu: true})
+}
+
+func runSuite(t *testing.T, blank suite) {
 	for _, family := range []struct {
 		name string
 		test func(*suite)
@@ -46,10 +56,14 @@ func Run(t *testing.T, open func(device.Config) (device.Backend, error)) {
 		{"ArgMax", testArgMax},
 		{"MatMul", testMatMul},
 		{"Linear", testLinear},
+		{"QuantLinear", testQuantLinear},
 		{"Embed", testEmbed},
+		{"QuantEmbed", testQuantEmbed},
 		{"Attention", testAttention},
 		{"Move", testMove},
 		{"Rows", testRows},
+		{"Quantise", testQuantise},
+		{"Dequantise", testDequantise},
 		{"Norm", testNorm},
 		{"Replay", testReplay},
 	} {
@@ -57,7 +71,8 @@ func Run(t *testing.T, open func(device.Config) (device.Backend, error)) {
 			runtime.LockOSThread()
 			defer runtime.UnlockOSThread()
 			defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-			s := &suite{t: t, open: open}
+			s := new(blank)
+			s.t = t
 			defer s.stop()
 			family.test(s)
 		})
@@ -69,6 +84,7 @@ func Run(t *testing.T, open func(device.Config) (device.Backend, error)) {
 type suite struct {
 	t    *testing.T
 	open func(device.Config) (device.Backend, error)
+	cpu  bool
 
 	backend device.Backend
 	dev     device.Device

@@ -214,11 +214,11 @@ func (s *suite) boundaries(t dtype.Type) []byte {
 
 func testMove(s *suite) {
 	numbers := slices.Concat(floats, []dtype.Type{dtype.I32, dtype.I64})
-	castable := slices.Concat(numbers, []dtype.Type{dtype.FP8E4M3})
+	castable := slices.Concat(numbers, []dtype.Type{dtype.FP8E4M3, dtype.FP8E5M2, dtype.I8})
 	counts := []int{0, 1, 7, 64, 1001}
 	dense := []stride{{}}
 
-	for _, t := range append(castable, dtype.F64) {
+	for _, t := range append(castable, dtype.F64, dtype.E8M0) {
 		for _, n := range append(counts, 100_003) {
 			s.try(fmt.Sprint("copy ", n, " ", t), func() {
 				// Noise holds signalling NaNs, which arithmetic would quieten.
@@ -234,6 +234,9 @@ func testMove(s *suite) {
 
 	for _, from := range castable {
 		for _, to := range castable {
+			if max(from, to) > dtype.FP8E4M3 && !min(from, to).IsFloat() {
+				continue // one type of code is enough to pair with every other type
+			}
 			s.try(fmt.Sprint("cast ", from, " to ", to), func() {
 				s.checkMove(move{from: from, to: to, sources: [][]byte{s.boundaries(from)}, dst: dense})
 				for _, n := range counts {

@@ -36,6 +36,16 @@ func productReference(x, w, bias []float64, m, n, k int) []estimate {
 	return want
 }
 
+// withBias adds a bias to each row of the estimates of a product of depth k.
+func withBias(plain []estimate, bias []float64, k int) []estimate {
+	biased := make([]estimate, len(plain))
+	for i, e := range plain {
+		b := bias[i%len(bias)]
+		biased[i] = estimate{e.value + b, e.slack + math.Sqrt(float64(k))*epsilon32*math.Abs(b)}
+	}
+	return biased
+}
+
 func matMulReference(op *device.MatMul, a, b []float64) []estimate {
 	var want []estimate
 	for batch := range op.Batch {
@@ -139,11 +149,7 @@ func (s *suite) checkLinear(t, weights dtype.Type, n, k int, rowCounts ...int) {
 	}
 	bias := s.normal(dtype.F32, n, 0, 1)
 	plain := productReference(x, w, nil, most, n, k)
-	biased := make([]estimate, len(plain))
-	for i, e := range plain {
-		b := bias[i%n]
-		biased[i] = estimate{e.value + b, e.slack + math.Sqrt(float64(k))*epsilon32*math.Abs(b)}
-	}
+	biased := withBias(plain, bias, k)
 	for _, rows := range rowCounts {
 		s.scope(func() {
 			op := &device.Linear{X: s.input("X", t, x[:rows*k]).ptr, W: m, Type: t, DstType: pick(s, t, dtype.F32), Rows: rows}
@@ -170,6 +176,23 @@ func embedReference(op *device.Embed, table []float64, ids []int) []byte {
 	return encode(op.Type, want)
 }
 
+// checkEmbed looks up ids in and around the table, and at each of its edges.
+func (s *suite) checkEmbed(op *device.Embed, table []float64) {
+	first, rows := op.First, op.Table.Rows
+	ids := []int{first, first + rows - 1, first - 1, first + rows, 0, op.Vocabulary - 1}
+	for len(ids) < op.Count {
+		ids = append(ids, first-3+s.random.IntN(rows+6))
+	}
+	ids = ids[:op.Count]
+	for i, id := range ids {
+		ids[i] = min(max(id, 0), op.Vocabulary-1)
+	}
+	dst := s.output("Dst", op.Type, op.Count*op.Table.Cols)
+	op.Dst, op.IDs = dst.ptr, s.indices("IDs", ids).ptr
+	s.run(op)
+	s.equal(dst, op.Table.Cols, embedReference(op, table, ids))
+}
+
 func testEmbed(s *suite) {
 	for _, weights := range floats {
 		for _, t := range floats {
@@ -179,18 +202,7 @@ func testEmbed(s *suite) {
 			} {
 				s.try(fmt.Sprint(t, " from ", weights, " ", c), func() {
 					m, table := s.matrix(weights, c.rows, c.cols)
-					ids := []int{c.first, c.first + c.rows - 1, c.first - 1, c.first + c.rows, 0, c.vocabulary - 1}
-					for len(ids) < c.count {
-						ids = append(ids, c.first-3+s.random.IntN(c.rows+6))
-					}
-					ids = ids[:c.count]
-					for i, id := range ids {
-						ids[i] = min(max(id, 0), c.vocabulary-1)
-					}
-					dst := s.output("Dst", t, c.count*c.cols)
-					op := &device.Embed{Dst: dst.ptr, IDs: s.indices("IDs", ids).ptr, Table: m, Type: t, Count: c.count, First: c.first, Vocabulary: c.vocabulary}
-					s.run(op)
-					s.equal(dst, c.cols, embedReference(op, table, ids))
+					s.checkEmbed(&device.Embed{Table: m, Type: t, Count: c.count, First: c.first, Vocabulary: c.vocabulary}, table)
 				})
 			}
 		}

@@ -2,7 +2,6 @@ package devicetest
 
 import (
 	"fmt"
-	"math"
 
 	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/device"
@@ -46,13 +45,14 @@ const (
 	cast       ending = "cast"
 	quantise   ending = "quantised"
 	givenScale ending = "quantised by given scales"
+	fixedScale ending = "quantised by a fixed scale"
 	onlyScales ending = "scales only"
 	statistics ending = "statistics only"
 )
 
 // chain says which stages a move has.
 type chain struct {
-	Sources               int // 0 is one of FP8, with scales
+	Sources               int
 	Residual, NewResidual bool
 	Norm                  device.NormKind
 	Given                 bool // the norm's statistics
@@ -72,7 +72,8 @@ type fusion struct {
 
 // expect makes an output of the whole move.
 func (f *fusion) expect(name string, t dtype.Type, want []byte) *array {
-	a := f.output("fused "+name, t, len(want)/t.Size())
+	a := f.inputBytes("fused "+name, t, poison(len(want)))
+	a.writable = true
 	f.want[a] = want
 	return a
 }
@@ -87,23 +88,8 @@ func (f *fusion) stage(rows device.Rows, o operands) {
 	f.run(f.rowsOp(rows, o))
 }
 
-func (f *fusion) scales(name string) *array {
-	return f.input(name, dtype.F32, f.normal(dtype.F32, f.plain.Count, 0.01, 0.002))
-}
-
 func (f *fusion) combine(sources int, from dtype.Type) {
-	t, width, n := f.plain.Type, f.plain.Width, f.plain.Count*f.plain.Width
-	if sources == 0 {
-		values := f.normal(dtype.FP8E4M3, n, 0, 150)
-		f.src, f.srcScales = []*array{f.input("Src", dtype.FP8E4M3, values)}, f.scales("SrcScales")
-		f.stage(f.plain, f.operands)
-		scales := decode(dtype.F32, f.srcScales.uploaded())
-		for i := range values {
-			values[i] *= scales[i/width]
-		}
-		f.equal(f.x, width, encode(t, values))
-		return
-	}
+	t, n := f.plain.Type, f.plain.Count*f.plain.Width
 	var data [][]byte
 	for i := range sources {
 		f.src = append(f.src, f.input(fmt.Sprint("Src", i), from, f.normal(from, n, 0.5, 2)))
@@ -161,36 +147,6 @@ func (f *fusion) normalise(given bool) {
 	f.near(f.x, rows.Width, normReference(rows, x, full, weight, bias))
 }
 
-// checkQuantise quantises x, by its own scales if given is nil, and returns the
-// right codes and scales.
-func (s *suite) checkQuantise(rows device.Rows, x, given *array) (codes, scales []byte) {
-	values, factors := s.read(x), make([]float64, rows.Count)
-	if given != nil {
-		factors = s.read(given)
-	}
-	for i := range factors {
-		row, peak := rowOf(values, rows.Width, i), 0.0
-		for _, v := range row {
-			peak = max(peak, math.Abs(v))
-		}
-		if peak == inf {
-			peak = nan
-		}
-		if given == nil {
-			factors[i] = max(single(peak/448), float64(device.MinScale))
-		}
-		for j := range row {
-			row[j] /= factors[i]
-		}
-	}
-	codes, scales = encode(dtype.FP8E4M3, values), encode(dtype.F32, factors)
-	dst, dstScales := s.output("Dst", dtype.FP8E4M3, len(values)), s.output("DstScales", dtype.F32, rows.Count)
-	s.run(s.rowsOp(rows, operands{src: []*array{x}, givenScales: given, dst: []*array{dst}, dstScales: []*array{dstScales}}))
-	s.equal(dstScales, 1, scales)
-	s.equal(dst, rows.Width, codes)
-	return codes, scales
-}
-
 func (f *fusion) finish(end ending) {
 	t, copies := f.plain.Type, pick(f.suite, 1, 1, 3)
 	switch end {
@@ -210,20 +166,44 @@ func (f *fusion) finish(end ending) {
 			f.dst = append(f.dst, f.expect("Dst", to, want))
 		}
 	default:
-		if end == givenScale {
-			f.givenScales = f.scales("GivenScales")
+		f.quantise(end, copies)
+	}
+}
+
+func (f *fusion) quantise(end ending, copies int) {
+	alone := f.plain
+	alone.Quant = f.rows.Quant
+	switch end {
+	case givenScale:
+		f.givenScales = f.input("GivenScales", dtype.F32, f.normal(dtype.F32, alone.Count, 0.01, 0.002))
+	case fixedScale:
+		alone.FixedScale, f.rows.FixedScale = 0.013, 0.013
+	}
+	codes, scales := f.checkQuantise(alone, f.x, f.givenScales)
+	withScales := end == quantise || end == onlyScales || f.coin()
+	for range copies {
+		if end != onlyScales {
+			f.dst = append(f.dst, f.expect("Dst", alone.Quant.Codes, codes))
 		}
-		codes, scales := f.checkQuantise(f.plain, f.x, f.givenScales)
-		withScales := end != givenScale || f.coin()
-		for range copies {
-			if end != onlyScales {
-				f.dst = append(f.dst, f.expect("Dst", dtype.FP8E4M3, codes))
-			}
-			if withScales {
-				f.dstScales = append(f.dstScales, f.expect("DstScales", dtype.F32, scales))
+		if withScales {
+			f.dstScales = append(f.dstScales, f.expect("DstScales", alone.Quant.ScaleType(), scales))
+		}
+	}
+}
+
+// format picks one that the ending and the width allow, if the ending needs one.
+func (s *suite) format(end ending, width int) device.Quant {
+	switch end {
+	case givenScale, fixedScale:
+		return device.Quant{Codes: pick(s, byteCodes...)}
+	case quantise, onlyScales:
+		for {
+			if q := pick(s, formats...); fits(q, width) {
+				return q
 			}
 		}
 	}
+	return device.Quant{}
 }
 
 func (s *suite) checkChain(c chain, t dtype.Type, count, width int) {
@@ -247,6 +227,7 @@ func (s *suite) checkChain(c chain, t dtype.Type, count, width int) {
 				f.normalise(c.Given)
 			}
 		}
+		f.rows.Quant = s.format(c.End, width)
 		f.finish(c.End)
 
 		s.run(s.rowsOp(f.rows, f.operands))
@@ -261,12 +242,12 @@ func (s *suite) checkChain(c chain, t dtype.Type, count, width int) {
 // chains lists every combination of stages that makes sense.
 func chains() []chain {
 	var all []chain
-	for _, sources := range []int{0, 1, 3} {
+	for _, sources := range []int{1, 3} {
 		for residuals := range 4 {
 			for _, c := range []chain{{}, {Norm: device.RMSNorm}, {Norm: device.LayerNorm}, {Norm: device.RMSNorm, Given: true}, {Norm: device.LayerNorm, Given: true}} {
 				c.Sources, c.Residual, c.NewResidual = sources, residuals&1 != 0, residuals&2 != 0
-				for _, c.End = range []ending{keep, inPlace, cast, quantise, givenScale, onlyScales, statistics} {
-					if c.End == statistics && (c.Norm == device.NoNorm || c.Given) || c.End == inPlace && sources == 0 {
+				for _, c.End = range []ending{keep, inPlace, cast, quantise, givenScale, fixedScale, onlyScales, statistics} {
+					if c.End == statistics && (c.Norm == device.NoNorm || c.Given) {
 						continue
 					}
 					all = append(all, c)
@@ -285,7 +266,7 @@ func testRows(s *suite) {
 	for _, t := range floats {
 		for _, c := range []chain{
 			{Sources: 1, Norm: device.RMSNorm, End: keep},
-			{Sources: 0, Norm: device.LayerNorm, Given: true, End: cast},
+			{Sources: 1, Norm: device.LayerNorm, Given: true, End: cast},
 			{Sources: 2, Residual: true, NewResidual: true, Norm: device.RMSNorm, End: quantise},
 			{Sources: 2, Residual: true, Norm: device.LayerNorm, End: inPlace},
 			{Sources: 1, Residual: true, NewResidual: true, Norm: device.LayerNorm, End: statistics},
@@ -294,37 +275,6 @@ func testRows(s *suite) {
 				s.checkChain(c, t, shape[0], shape[1])
 			}
 		}
-		for _, width := range []int{1, 49, 1024} {
-			s.try(fmt.Sprint("special rows of ", width, " ", t, " quantised"), func() { s.checkSpecialScales(t, width) })
-		}
 	}
 	s.checkChain(chain{Sources: 2, Residual: true, NewResidual: true, Norm: device.RMSNorm, End: quantise}, dtype.BF16, 9, 20_000)
-}
-
-// checkSpecialScales quantises rows whose scale is clamped, huge or NaN, and
-// quotients so near a tie that multiplying by a reciprocal gives other codes.
-func (s *suite) checkSpecialScales(t dtype.Type, width int) {
-	var x []float64
-	for _, deviation := range []float64{0, 1e-7, largest[t] / 8} {
-		x = append(x, s.normal(t, width, 0, deviation)...)
-	}
-	for _, v := range []float64{nan, inf, -inf, -largest[t]} {
-		row := s.normal(t, width, 0, 1)
-		row[s.random.IntN(width)] = v
-		x = append(x, row...)
-	}
-	for range 8 {
-		scale := 1 + s.random.Float64()
-		x = append(x, 448*scale)
-		for range width - 1 {
-			below := s.random.Uint64N(0x7e)
-			x = append(x, scale*(value(dtype.FP8E4M3, below)+value(dtype.FP8E4M3, below+1))/2)
-		}
-	}
-	rows := device.Rows{Count: len(x) / width, Width: width, Type: t}
-	src := s.input("Src", t, x)
-	s.checkQuantise(rows, src, nil)
-	given := s.normal(dtype.F32, rows.Count, 0.5, 0.05)
-	given[rows.Count-1] = nan
-	s.checkQuantise(rows, src, s.input("GivenScales", dtype.F32, given))
 }

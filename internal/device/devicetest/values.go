@@ -35,6 +35,17 @@ func code(t dtype.Type, v float64) uint64 {
 		return uint64(dtype.ToBFloat16(float32(v)))
 	case dtype.FP8E4M3:
 		return uint64(dtype.ToFloat8E4M3(float32(v)))
+	case dtype.FP8E5M2:
+		return uint64(dtype.ToFloat8E5M2(float32(v)))
+	case dtype.I8:
+		return uint64(uint8(dtype.ToInt8(float32(v))))
+	case dtype.FP4E2M1:
+		return uint64(dtype.ToFloat4E2M1(float32(v)))
+	case dtype.E8M0:
+		if math.IsNaN(v) {
+			return 0xff
+		}
+		return uint64(math.Ilogb(v) + 127)
 	case dtype.F64:
 		return math.Float64bits(v)
 	default:
@@ -53,6 +64,14 @@ func value(t dtype.Type, bits uint64) float64 {
 		return float64(dtype.BFloat16(bits).Float32())
 	case dtype.FP8E4M3:
 		return float64(dtype.Float8E4M3(bits).Float32())
+	case dtype.FP8E5M2:
+		return float64(dtype.Float8E5M2(bits).Float32())
+	case dtype.I8:
+		return float64(int8(bits))
+	case dtype.FP4E2M1:
+		return float64(dtype.Float4E2M1(bits).Float32())
+	case dtype.E8M0:
+		return float64(dtype.Float8E8M0(bits).Float32())
 	case dtype.F64:
 		return math.Float64frombits(bits)
 	default:
@@ -102,14 +121,25 @@ func store(data []byte, size, i int, bits uint64) {
 
 func encode[V float64 | int](t dtype.Type, values []V) []byte {
 	size := t.Size()
-	data := make([]byte, len(values)*size)
+	data := make([]byte, t.Bytes(len(values)))
 	for i, v := range values {
-		store(data, size, i, code(t, float64(v)))
+		if t == dtype.FP4E2M1 {
+			data[i/2] |= byte(code(t, float64(v))) << (i % 2 * 4)
+		} else {
+			store(data, size, i, code(t, float64(v)))
+		}
 	}
 	return data
 }
 
 func decode(t dtype.Type, data []byte) []float64 {
+	if t == dtype.FP4E2M1 {
+		var values []float64
+		for _, pair := range data {
+			values = append(values, value(t, uint64(pair&15)), value(t, uint64(pair>>4)))
+		}
+		return values
+	}
 	size := t.Size()
 	values := make([]float64, len(data)/size)
 	for i := range values {

@@ -7,7 +7,8 @@ import (
 	"github.com/weft/weft/dtype"
 )
 
-// Widen decodes len(dst) elements of F32, F16, BF16 or FP8E4M3.
+// Widen decodes len(dst) elements of F32, F16, BF16, or of any code or scale.
+// Those of FP4E2M1 are even in number.
 func Widen(dst []float32, src []byte, t dtype.Type) {
 	n := whole(len(dst))
 	switch t {
@@ -22,12 +23,24 @@ func Widen(dst []float32, src []byte, t dtype.Type) {
 	case dtype.FP8E4M3:
 		widenFP8E4M3Portable(dst[n:], src[n:])
 		widenFP8E4M3(dst[:n], src)
+	case dtype.FP8E5M2:
+		widenFP8E5M2Portable(dst[n:], src[n:])
+		widenFP8E5M2Portable(dst[:n], src)
+	case dtype.I8:
+		widenI8Portable(dst[n:], src[n:])
+		widenI8Portable(dst[:n], src)
+	case dtype.FP4E2M1:
+		widenFP4E2M1Portable(dst[n:], src[n/2:])
+		widenFP4E2M1Portable(dst[:n], src)
+	case dtype.E8M0:
+		widenE8M0Portable(dst[n:], src[n:])
+		widenE8M0Portable(dst[:n], src)
 	default:
 		panic(unsupported(t))
 	}
 }
 
-// Narrow encodes len(src) elements as F32, F16, BF16 or FP8E4M3. It rounds as
+// Narrow encodes len(src) elements as F32, F16, BF16 or any code. It rounds as
 // package dtype does, though a NaN may become another NaN.
 func Narrow(dst []byte, src []float32, t dtype.Type) {
 	n := whole(len(src))
@@ -43,6 +56,15 @@ func Narrow(dst []byte, src []float32, t dtype.Type) {
 	case dtype.FP8E4M3:
 		narrowFP8E4M3Portable(src[n:], dst[n:])
 		narrowFP8E4M3(src[:n], dst)
+	case dtype.FP8E5M2:
+		narrowFP8E5M2Portable(src[n:], dst[n:])
+		narrowFP8E5M2Portable(src[:n], dst)
+	case dtype.I8:
+		narrowI8Portable(src[n:], dst[n:])
+		narrowI8Portable(src[:n], dst)
+	case dtype.FP4E2M1:
+		narrowFP4E2M1Portable(src[n:], dst[n/2:])
+		narrowFP4E2M1Portable(src[:n], dst)
 	default:
 		panic(unsupported(t))
 	}
@@ -86,6 +108,30 @@ func widenFP8E4M3Portable(dst []float32, src []byte) {
 	}
 }
 
+func widenFP8E5M2Portable(dst []float32, src []byte) {
+	for i := range dst {
+		dst[i] = dtype.Float8E5M2(src[i]).Float32()
+	}
+}
+
+func widenI8Portable(dst []float32, src []byte) {
+	for i := range dst {
+		dst[i] = float32(int8(src[i]))
+	}
+}
+
+func widenFP4E2M1Portable(dst []float32, src []byte) {
+	for i := range dst {
+		dst[i] = dtype.Float4E2M1(src[i/2] >> (i % 2 * 4)).Float32()
+	}
+}
+
+func widenE8M0Portable(dst []float32, src []byte) {
+	for i := range dst {
+		dst[i] = dtype.Float8E8M0(src[i]).Float32()
+	}
+}
+
 func narrowF16Portable(src []float32, dst []byte) {
 	for i, v := range src {
 		binary.NativeEndian.PutUint16(dst[2*i:], uint16(dtype.ToFloat16(v)))
@@ -101,5 +147,23 @@ func narrowBF16Portable(src []float32, dst []byte) {
 func narrowFP8E4M3Portable(src []float32, dst []byte) {
 	for i, v := range src {
 		dst[i] = byte(dtype.ToFloat8E4M3(v))
+	}
+}
+
+func narrowFP8E5M2Portable(src []float32, dst []byte) {
+	for i, v := range src {
+		dst[i] = byte(dtype.ToFloat8E5M2(v))
+	}
+}
+
+func narrowI8Portable(src []float32, dst []byte) {
+	for i, v := range src {
+		dst[i] = byte(dtype.ToInt8(v))
+	}
+}
+
+func narrowFP4E2M1Portable(src []float32, dst []byte) {
+	for i := 0; i < len(src); i += 2 {
+		dst[i/2] = byte(dtype.ToFloat4E2M1(src[i]) | dtype.ToFloat4E2M1(src[i+1])<<4)
 	}
 }

@@ -14,16 +14,29 @@ const (
 )
 
 // Stream is Sums += X·W, with the bits that [Product] gives, for at most
-// [TileRows] rows and for weights that have yet to come from memory. W is
+// [StreamRows] rows and for weights that have yet to come from memory. W is
 // several dense panels of Depth × [Panel]. They take turns of a few cache lines,
 // as a core reads four streams that lie far apart a third faster than one.
 type Stream struct {
 	Sums                *StreamSums
 	X                   []float32
 	W                   [StreamPanels][]byte
+	Scales              [StreamPanels]*[Panel]float32 // as for [Expand]; all or none
 	XStride             int
 	Rows, Panels, Depth int
-	Type                dtype.Type // of W: F32, F16 or BF16
+	Type                dtype.Type // of W: a float, or codes
+}
+
+// codeRows is the most rows in a stream of codes. For more, it costs little to
+// [Expand] them first.
+const codeRows = 3
+
+// StreamRows is the most rows in a [Stream] of that type.
+func StreamRows(t dtype.Type) int {
+	if t.IsFloat() {
+		return TileRows()
+	}
+	return codeRows
 }
 
 // StreamSums is best placed on a cache line, as new places it.
@@ -46,8 +59,8 @@ func (s *Stream) Run() {
 	if s.Rows <= 0 || s.Panels <= 0 || s.Depth <= 0 {
 		return
 	}
-	rowBytes := Panel * s.Type.Size()
-	_, _ = &s.Sums[:TileRows()][s.Rows-1], s.X[(s.Rows-1)*s.XStride+s.Depth-1]
+	rowBytes := s.Type.Bytes(Panel)
+	_, _ = &s.Sums[:StreamRows(s.Type)][s.Rows-1], s.X[(s.Rows-1)*s.XStride+s.Depth-1]
 	o := streamOperands{sums: s.Sums, x: &s.X[0], xStride: 4 * s.XStride, rows: s.Rows, panels: s.Panels, depth: whole(s.Depth)}
 	for i, w := range s.W[:s.Panels] {
 		_, o.w[i] = w[s.Depth*rowBytes-1], &w[0]
@@ -60,20 +73,13 @@ func (s *Stream) Run() {
 	case dtype.BF16:
 		streamBF16(&o)
 	default:
-		panic(unsupported(s.Type))
+		o.depth = 0
 	}
 	if o.depth == s.Depth {
 		return
 	}
-	for i, w := range s.W[:s.Panels] {
-		const stride = StreamPanels * Panel
-		sums := unsafe.Slice(&s.Sums[0][0][0], tallestTile*stride)[i*Panel:]
-		tail := Product{
-			Dst: sums, Start: sums, X: s.X[o.depth:], W: w[o.depth*rowBytes:],
-			DstStride: stride, StartStride: stride, XStride: s.XStride, WStride: Panel,
-			Rows: s.Rows, Depth: s.Depth - o.depth, Type: s.Type,
-		}
-		tail.Run()
+	for i := range s.Panels {
+		s.streamExpanded(i, o.depth)
 	}
 }
 

@@ -2,14 +2,14 @@ package simd
 
 // Transpose makes rows of src, which are stride elements apart, into the first
 // columns of dst, which is depth × [Panel]. It leaves the other columns alone.
-// Elements have a size of 2 or 4 bytes, and need no alignment.
+// Elements have a size of 1, 2 or 4 bytes, and need no alignment.
 func Transpose(dst, src []byte, size, rows, depth, stride int) {
 	if rows <= 0 || depth <= 0 {
 		return
 	}
 	_, _ = dst[((depth-1)*Panel+rows)*size-1], src[((rows-1)*stride+depth)*size-1]
 	n := 0
-	if rows == Panel {
+	if rows == Panel && size > 1 {
 		n = whole(depth)
 		if size == 2 {
 			transpose2(dst[:n*Panel*size], src, stride*size)
@@ -37,11 +37,16 @@ func transposePortable(dst, src []byte, size, rows, depth, stride int) {
 		end := min(first+slab, depth)
 		for r := range rows {
 			to, from := dst[r*size:], src[r*stride:]
-			if size == 2 {
+			switch size {
+			case 1:
+				for k := first; k < end; k++ {
+					to[k*Panel] = from[k]
+				}
+			case 2:
 				for k := first; k < end; k++ {
 					*(*[2]byte)(to[k*2*Panel:]) = [2]byte(from[k*2:])
 				}
-			} else {
+			default:
 				for k := first; k < end; k++ {
 					*(*[4]byte)(to[k*4*Panel:]) = [4]byte(from[k*4:])
 				}
