@@ -87,8 +87,8 @@ func (c *call) exchange(out, x *core.Tensor) {
 		return
 	}
 	src := x.Ptr()
-	s.Describe(x)
-	s.To = out.Layout[c.Axis]
+	s.Describe(x.Packed())
+	s.To = out.Packed().Layout[c.Axis]
 	if c.Kind != schedule.AllReduce && !c.Algorithm.Relays() {
 		s.Algorithm = core.Auto // there is only one direct way
 	}

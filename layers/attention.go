@@ -16,6 +16,7 @@ type AttentionConfig struct {
 	// at most 256.
 	Heads, KVHeads, HeadDim int
 	Q, K, V, Out            Weights
+	Precision               Precision
 
 	// Scale multiplies q·k. The default is 1/√HeadDim.
 	Scale float32
@@ -40,14 +41,15 @@ type Attention struct {
 }
 
 // NewAttention loads an attention layer. Query heads are dealt along axis 0 as
-// evenly as they go, and each rank holds the KV heads that its own need.
+// evenly as they go, with no group of quantised values cut, and each rank holds
+// the KV heads that its own need.
 func NewAttention(r *mesh.Rank, c AttentionConfig) *Attention {
 	rank := core.Inside(r)
 	c.KVHeads = cmp.Or(c.KVHeads, c.Heads)
 	hidden := deal(rank, core.Axis1, c.check(), unit)
 
-	group := c.Heads / c.KVHeads
-	q := deal(rank, core.Axis0, c.Heads*c.HeadDim, c.HeadDim)
+	group, f := c.Heads/c.KVHeads, c.Precision.formats("layers.Attention")
+	q := deal(rank, core.Axis0, c.Heads*c.HeadDim, f.whole(c.HeadDim))
 	kv := features{axis: core.Axis0, size: c.KVHeads * c.HeadDim}
 	for _, held := range q.ranges {
 		first, end := held.Start/c.HeadDim, held.End/c.HeadDim
@@ -56,8 +58,8 @@ func NewAttention(r *mesh.Rank, c AttentionConfig) *Attention {
 	}
 
 	a := &Attention{
-		qkv: newLinear(rank, hidden, []features{q, kv, kv}, c.Q, c.K, c.V),
-		out: newLinear(rank, q, []features{hidden}, c.Out),
+		qkv: newLinear(rank, f, hidden, []features{q, kv, kv}, c.Q, c.K, c.V),
+		out: newLinear(rank, f, q, []features{hidden}, c.Out),
 		op: device.Attention{
 			Heads: q.held(rank).Len() / c.HeadDim, KVHeads: kv.held(rank).Len() / c.HeadDim, HeadDim: c.HeadDim,
 			Group: group, Phase: q.held(rank).Start / c.HeadDim % group,

@@ -165,6 +165,7 @@ func (b *Batch) Outputs(x *tensor.Tensor) *tensor.Tensor {
 	const op = "layers.Batch.Outputs"
 	c := core.Inside(x)
 	b.checkRows(op, c)
+	core.CheckFloat(op, c)
 	if b.decode {
 		return handle(c.View(c.Shape, c.Layout))
 	}
@@ -178,8 +179,7 @@ func (b *Batch) checkRows(op string, x *core.Tensor) {
 	if b == nil {
 		core.Refuse("%s: the batch is nil", op)
 	}
-	core.CheckFloat(op, x)
-	checkRank(op, b.cache.rank, x)
+	checkInput(op, b.cache.rank, x)
 	if len(x.Shape) != 2 || x.Shape[0] != b.bounds.Tokens {
 		core.Refuse("%s: the batch has %d tokens, but the tensor is %v", op, b.bounds.Tokens, x)
 	}

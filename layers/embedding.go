@@ -12,8 +12,8 @@ import (
 
 // NewLMHead is a [Column] layer from hidden activations to the vocabulary,
 // whose logits are float32 whatever the activations are.
-func NewLMHead(r *mesh.Rank, w Weights) *Linear {
-	head := NewLinear(r, LinearConfig{Split: Column}, w)
+func NewLMHead(r *mesh.Rank, w Weights, p Precision) *Linear {
+	head := splitLinear(core.Inside(r), LinearConfig{Split: Column}, formats{weights: checked("layers.Precision's QuantVocabulary", p.QuantVocabulary)}, w)
 	head.result = dtype.F32
 	return head
 }
@@ -32,7 +32,7 @@ func NewEmbedding(r *mesh.Rank, table *tensor.Host, p Precision) *Embedding {
 	}
 	w := Weights{Weight: table}
 	w.shape("layers.Embedding")
-	return &Embedding{NewLMHead(r, w), activations}
+	return &Embedding{NewLMHead(r, w, p), activations}
 }
 
 // LMHead is the head that is tied to the table, and shares its memory.

@@ -53,7 +53,7 @@ func embedAndScore(r *mesh.Rank, typ, stored dtype.Type, vocabulary, hidden int)
 	}
 	x := meshtest.Random(2, 3*hidden, typ)
 	input := activations(r, typ, x, hidden, layers.Hidden())
-	tied, own := e.LMHead().Forward(input), layers.NewLMHead(r, table.Weights).Forward(input)
+	tied, own := e.LMHead().Forward(input), layers.NewLMHead(r, table.Weights, layers.Precision{}).Forward(input)
 	meshtest.Check(tied.Type() == dtype.F32 && own.Type() == dtype.F32, "%s: the logits are %v and %v", what, tied, own)
 	meshtest.Near(what+", tied head", meshtest.Whole(tied), table.unbiased().apply(x), limit)
 	meshtest.Near(what+", own head", meshtest.Whole(own), table.apply(x), limit)
@@ -63,7 +63,7 @@ func embedAndScore(r *mesh.Rank, typ, stored dtype.Type, vocabulary, hidden int)
 func negativeLogits(r *mesh.Rank, typ dtype.Type) {
 	weight := meshtest.Host(typ, []float64{-5, -9, -4, -2, -3, -8, -6, -2, -7, -3, -9, -2, -1, -4}, 7, 2)
 	for _, head := range []*layers.Linear{
-		layers.NewLMHead(r, layers.Weights{Weight: weight}),
+		layers.NewLMHead(r, layers.Weights{Weight: weight}, layers.Precision{}),
 		layers.NewLinear(r, layers.LinearConfig{Unit: 1}, layers.Weights{Weight: weight}),
 	} {
 		logits := ccl.Redistribute(head.Forward(activations(r, typ, []float64{1, 0, 0, 1}, 2)))

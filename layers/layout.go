@@ -1,7 +1,6 @@
 package layers
 
 import (
-	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/core"
 	"github.com/weft/weft/mesh"
 	"github.com/weft/weft/tensor"
@@ -13,12 +12,6 @@ const unit = 32
 
 // Hidden is how activations lie along axis 1.
 func Hidden() tensor.Placement { return tensor.Shard(mesh.Axis1, -1).Unit(unit) }
-
-// Precision is the number formats that a model computes in.
-type Precision struct {
-	// Activations is F32, F16 or BF16. The default is F32.
-	Activations dtype.Type
-}
 
 // features is one side of a weight, dealt out along an axis.
 type features struct {
@@ -38,5 +31,8 @@ func (f features) held(r *core.Rank) core.Range { return f.ranges[r.Index(f.axis
 func (f features) on(dim int) core.Along {
 	return core.Along{State: core.Sharded, Dim: dim, Ranges: f.ranges}
 }
+
+// columns is the layout of a matrix whose columns are these features.
+func (f features) columns() core.Layout { return core.Layout{}.With(f.axis, f.on(1)) }
 
 func handle(t *core.Tensor) *tensor.Tensor { return core.Handle[tensor.Tensor](t) }

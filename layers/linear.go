@@ -7,6 +7,7 @@ import (
 	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/core"
 	"github.com/weft/weft/internal/device"
+	"github.com/weft/weft/internal/quantize"
 	"github.com/weft/weft/mesh"
 	"github.com/weft/weft/tensor"
 )
@@ -26,36 +27,44 @@ const (
 type LinearConfig struct {
 	Split Split
 	// Unit is the granule of the side that is not hidden, such as the width of
-	// a head. The default is 32.
-	Unit int
+	// a head. The default is 32. It grows to hold whole groups of quantised values.
+	Unit      int
+	Precision Precision
 }
 
 // Linear is x·Wᵀ + b. It does not reduce: its result is a partial sum along the
 // axis that splits its inputs, with the bias counted once.
 //
+// Its input may be quantised, in any format. If it has to quantise a sharded row
+// itself, as it loads or as it runs, the ranks agree on the scale by an all-reduce.
+//
 // In exact mode a [Row] layer's result can only be summed, by a collective or a
 // norm, and the layer has at most 4,095 units of inputs.
 type Linear struct {
-	rank   *core.Rank
-	in     features
-	parts  []features // the outputs of each weight
-	packed features   // all of them, side by side on each rank
-	matrix device.Matrix
-	bias   device.Ptr
-	result dtype.Type // 0 for the input's
-	exact  bool       // its inputs are summed on the grid, unit by unit
+	rank    *core.Rank
+	in      features
+	parts   []features // the outputs of each weight
+	packed  features   // all of them, side by side on each rank
+	formats formats
+	matrix  device.Matrix
+	bias    device.Ptr
+	result  dtype.Type // 0 for the input's
+	exact   bool       // its inputs are summed on the grid, unit by unit
 }
 
 // NewLinear loads one weight, or several with the same inputs, which it packs
 // into one product.
 func NewLinear(r *mesh.Rank, c LinearConfig, weights ...Weights) *Linear {
+	return splitLinear(core.Inside(r), c, c.Precision.formats("layers.Linear"), weights...)
+}
+
+func splitLinear(rank *core.Rank, c LinearConfig, f formats, weights ...Weights) *Linear {
 	const what = "layers.Linear"
-	rank := core.Inside(r)
 	if c.Split > Row || c.Unit < 0 || len(weights) == 0 {
 		core.Refuse("%s needs a weight, a Split of Column or Row, and a Unit that is not negative", what)
 	}
 	hidden := func(size int) features { return deal(rank, core.Axis1, size, unit) }
-	wide := func(size int) features { return deal(rank, core.Axis0, size, cmp.Or(c.Unit, unit)) }
+	wide := func(size int) features { return deal(rank, core.Axis0, size, f.whole(cmp.Or(c.Unit, unit))) }
 	in, out := hidden, wide
 	if c.Split == Row {
 		in, out = wide, hidden
@@ -67,38 +76,16 @@ func NewLinear(r *mesh.Rank, c LinearConfig, weights ...Weights) *Linear {
 		w.expect(what, outputs, inputs)
 		parts[i] = out(outputs)
 	}
-	return newLinear(rank, in(inputs), parts, weights...)
+	return newLinear(rank, f, in(inputs), parts, weights...)
 }
 
-func newLinear(r *core.Rank, in features, parts []features, weights ...Weights) *Linear {
-	l := &Linear{rank: r, in: in, parts: parts, packed: sideBySide(parts)}
+func newLinear(r *core.Rank, f formats, in features, parts []features, weights ...Weights) *Linear {
+	l := &Linear{rank: r, formats: f, in: in, parts: parts, packed: sideBySide(parts)}
 	l.exact = r.Exact && in.axis == core.Axis0
 	if most := device.GridTerms - 1; l.exact && (in.size+in.unit-1)/in.unit > most { // the bias is a term too
 		core.Refuse("layers.Linear: exact mode sums at most %d units, and %d inputs in units of %d are more: use a larger Unit", most, in.size, in.unit)
 	}
-	l.matrix = device.Matrix{Type: weights[0].Weight.Type(), Rows: l.packed.held(r).Len(), Cols: in.held(r).Len()}
-	for _, w := range weights {
-		if w.Weight.Type() != l.matrix.Type {
-			l.matrix.Type = dtype.F32 // the one type that holds any of them
-		}
-	}
-	l.matrix.Data = r.Reserve(r.Device.MatrixBytes(l.matrix))
-	var bias []float32
-	row := 0
-	for i, w := range weights {
-		rows := parts[i].held(r)
-		core.Inside(w.Weight).Slice(0, rows).Slice(1, in.held(r)).Pack(r, l.matrix, row)
-		if w.Bias != nil && r.Index(in.axis) == 0 {
-			if bias == nil {
-				bias = make([]float32, l.matrix.Rows)
-			}
-			copy(bias[row:], core.Inside(w.Bias).Slice(0, rows).Float32s())
-		}
-		row += rows.Len()
-	}
-	if len(bias) > 0 {
-		l.bias = keep(r, bias)
-	}
+	l.load(weights)
 	return l
 }
 
@@ -139,8 +126,7 @@ func (l *Linear) ForwardEach(x *tensor.Tensor) []*tensor.Tensor {
 }
 
 func (l *Linear) product(op string, x *core.Tensor) *core.Tensor {
-	core.CheckFloat(op, x)
-	checkRank(op, l.rank, x)
+	checkInput(op, l.rank, x)
 	last := core.Dim(x.Shape, -1)
 	if x.Shape[last] != l.in.size {
 		core.Refuse("%s: takes rows of %d, but the tensor is %v", op, l.in.size, x)
@@ -148,14 +134,23 @@ func (l *Linear) product(op string, x *core.Tensor) *core.Tensor {
 	var want, layout core.Layout
 	want[l.in.axis] = l.in.on(last)
 	layout[l.in.axis], layout[l.packed.axis] = core.Along{State: core.Partial}, l.packed.on(last)
+	typ := cmp.Or(x.Quant.Values, x.Type)
 	if own := x.Conform(op, want); own != x {
 		defer own.Free()
 		x = own
 	}
-	out := l.newResult(cmp.Or(l.result, x.Type), core.Resized(x.Shape, last, l.packed.size), layout)
+	if q := l.formats.inputs; q.Present() && x.Scales == nil {
+		q.Values = typ
+		x = quantize.Tensor(x, q)
+		defer x.Free()
+	}
+	out := l.newResult(cmp.Or(l.result, typ), core.Resized(x.Shape, last, l.packed.size), layout)
 	rows, _ := x.Rows()
 	dst := out.Summand()
-	product := &device.Linear{Dst: dst.Ptr(), X: x.Ptr(), Bias: l.bias, W: l.matrix, Type: x.Type, DstType: dst.Type, Rows: rows}
+	product := &device.Linear{Dst: dst.Ptr(), X: x.Ptr(), Bias: l.bias, W: l.matrix, Type: typ, DstType: dst.Type, Rows: rows}
+	if x.Scales != nil {
+		product.Quant, product.Scales = x.Quant.Quant, x.Scales.Ptr()
+	}
 	if l.exact {
 		product.Unit = l.in.unit
 	}
@@ -181,6 +176,14 @@ func (l *Linear) summed(op string, x *tensor.Tensor) *core.Tensor {
 func (l *Linear) newInput(like *core.Tensor) *core.Tensor {
 	last := len(like.Shape) - 1
 	return l.rank.New(like.Type, core.Resized(like.Shape, last, l.in.size), core.Layout{}.With(l.in.axis, l.in.on(last)))
+}
+
+// checkInput refuses all but this rank's floats, which may be quantised.
+func checkInput(op string, r *core.Rank, x *core.Tensor) {
+	if core.Check(op, x); x.Scales == nil {
+		core.CheckFloat(op, x)
+	}
+	checkRank(op, r, x)
 }
 
 func checkRank(op string, r *core.Rank, x *core.Tensor) {

@@ -38,6 +38,7 @@ func (a *Activation) UnmarshalText(name []byte) error {
 type MLPConfig struct {
 	Gate, Up, Down Weights
 	Activation     Activation
+	Precision      Precision
 }
 
 // MLP is Down(f(Gate(x)) × Up(x)), or Down(f(Up(x))).
@@ -58,7 +59,8 @@ func NewMLP(r *mesh.Rank, c MLPConfig) *MLP {
 		c.Gate.expect("layers.MLP's Gate", width, hidden)
 		up = []Weights{c.Gate, c.Up}
 	}
-	return &MLP{NewLinear(r, LinearConfig{Split: Column}, up...), NewLinear(r, LinearConfig{Split: Row}, c.Down), c.Activation}
+	rank, f := core.Inside(r), c.Precision.formats("layers.MLP")
+	return &MLP{splitLinear(rank, LinearConfig{Split: Column}, f, up...), splitLinear(rank, LinearConfig{Split: Row}, f, c.Down), c.Activation}
 }
 
 // Forward takes hidden activations, and returns a partial sum along axis 0.

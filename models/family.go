@@ -47,8 +47,8 @@ func init() {
 // Register has [Load] call build, on every rank, for checkpoints of a
 // model_type. It replaces any family that had that type.
 //
-// Load first calls build once on a rank of [mesh.Meta], with the zero Precision,
-// to check the files against the config. So build must not read a tensor back.
+// Load first calls build once on a rank of [mesh.Meta], to check the files against
+// the config and the formats. So build must not read a tensor back.
 func Register[N Network](modelType string, build func(*mesh.Rank, *checkpoint.Checkpoint, layers.Precision) (N, error)) {
 	families.Lock()
 	defer families.Unlock()

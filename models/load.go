@@ -21,7 +21,8 @@ import (
 type Options struct {
 	Mesh mesh.Config
 	// Precision's activations default to float32 on a CPU, and on a GPU to the
-	// checkpoint's type. Weights stay in the type that they are stored in.
+	// checkpoint's type. Unless they are quantised, weights stay in the type that
+	// they are stored in.
 	Precision   layers.Precision
 	Collectives ccl.Defaults
 
@@ -133,7 +134,7 @@ func loadWorkers(ctx context.Context, ranks *mesh.Mesh, ckpt *checkpoint.Checkpo
 func rehearse(ctx context.Context, build family, ckpt *checkpoint.Checkpoint, opt Options) (layers.CacheConfig, error) {
 	var network Network
 	err := mesh.Run(ctx, mesh.Config{Device: mesh.Meta, Private: true}, func(r *mesh.Rank) (err error) {
-		network, err = build(r, ckpt, layers.Precision{})
+		network, err = build(r, ckpt, opt.Precision)
 		return err
 	})
 	switch {

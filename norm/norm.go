@@ -3,6 +3,7 @@
 //
 // If the rows are whole, a norm is local. If they are sharded, the ranks
 // exchange only each row's statistics, and each normalises its own columns.
+// [RMS.Measure] and [RMS.Apply] are those two halves.
 //
 // If the input is a partial sum, as a linear layer leaves it, the norm also
 // reduces it, adds the residual, and can quantise the result. The residual
@@ -44,7 +45,8 @@ type Layer struct {
 
 // Fusion is what a norm does besides normalising.
 type Fusion struct {
-	// Quant is the format of the result, if it is to be quantised.
+	// Quant is the format of the result, if it is to be quantised. Where the
+	// columns are sharded, each shard holds whole groups.
 	Quant quant.Format
 	// Scatter has a partial sum reduce-scattered by rows when there is no
 	// residual to follow. Otherwise it is all-reduced.
@@ -67,7 +69,7 @@ func (n RMS) AddForward(x, residual *tensor.Tensor) (y, sum *tensor.Tensor) {
 }
 
 func (n RMS) call() *call {
-	return &call{"norm.RMS", device.RMSNorm, Layer{Weight: n.Weight, Offset: n.Offset, Eps: n.Eps, Fusion: n.Fusion}}
+	return &call{op: "norm.RMS", kind: device.RMSNorm, Layer: Layer{Weight: n.Weight, Offset: n.Offset, Eps: n.Eps, Fusion: n.Fusion}}
 }
 
 // Forward is as [RMS.Forward].
@@ -81,4 +83,4 @@ func (n Layer) AddForward(x, residual *tensor.Tensor) (y, sum *tensor.Tensor) {
 	return n.call().run(x, residual, true)
 }
 
-func (n Layer) call() *call { return &call{"norm.Layer", device.LayerNorm, n} }
+func (n Layer) call() *call { return &call{op: "norm.Layer", kind: device.LayerNorm, Layer: n} }

@@ -16,6 +16,7 @@ type call struct {
 	op   string
 	kind device.NormKind
 	Layer
+	quant core.Quant // of the result, once it has been checked
 }
 
 func handle(t *core.Tensor) *tensor.Tensor { return core.Handle[tensor.Tensor](t) }
@@ -25,6 +26,7 @@ func (c *call) run(input, previous *tensor.Tensor, keepSum bool) (_, _ *tensor.T
 	c.check(x, residual)
 	scope := tensor.Enter(input.Rank())
 	work, result := c.layouts(x, residual)
+	c.quant.ScalesOf(x.Shape, work) // refuses groups that do not fit, before any rank waits
 	if residual != nil {
 		residual = residual.Conform(c.op, work)
 	}
@@ -78,7 +80,7 @@ func (c *call) check(x, residual *core.Tensor) {
 		core.Refuse("%s: Eps must be finite and not negative, not %v", c.op, c.Eps)
 	}
 	if c.Fusion.Quant != (quant.Format{}) {
-		core.CheckCodes(c.op, c.Fusion.Quant.Type)
+		c.quant = core.Format(c.Fusion.Quant).Quant(c.op, x.Type)
 	}
 }
 
@@ -117,8 +119,8 @@ func splitRows(x *core.Tensor, l *core.Layout) (core.Axis, bool) {
 
 // newResult makes room for the normalised rows.
 func (c *call) newResult(x *core.Tensor, l core.Layout) *core.Tensor {
-	if codes := c.Fusion.Quant.Type; codes != 0 {
-		return x.Rank.NewQuantized(codes, x.Shape, l)
+	if c.quant.Present() {
+		return x.Rank.NewQuantized(c.quant, x.Shape, l)
 	}
 	return x.Rank.New(x.Type, x.Shape, l)
 }

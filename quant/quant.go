@@ -1,13 +1,18 @@
 // Package quant stores tensors in fewer bits.
 //
 // A quantised tensor is an ordinary one whose elements are codes, and which
-// carries a scale for each row: value ≈ code × scale. The scales follow the
-// codes through every collective, so a gather moves a quarter of the bytes that
-// float32 would.
+// carries scales: value ≈ code × scale. The scales follow the codes through
+// every collective, and linear layers take the pair as it is.
 //
-// A row's scale is max(absmax / 448, 1e-8), and its codes are value / scale
-// rounded to nearest even. A NaN or an infinity makes the scale NaN, so it is
-// never hidden.
+//	codes              largest  scale
+//	FP8 E4M3, a byte   448      a float32 for each row, or each group of columns:
+//	FP8 E5M2, a byte   57344    max(absmax / largest, 1e-8); or one that you give
+//	INT8, a byte       127
+//	MXFP4, half a byte 6        a byte for 32 columns: 2^(floor(log2 absmax) − 2)
+//
+// A code is value / scale, rounded to nearest even and saturated. A NaN or an
+// infinity makes a computed scale NaN, so it is never hidden. Scales do not
+// depend on the mesh, so a shard holds whole groups: see [tensor.Placement.Unit].
 package quant
 
 import (
@@ -17,22 +22,18 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-// Format is a way to quantise. The zero Format is none.
-type Format struct {
-	// Type is that of the codes: [dtype.FP8E4M3].
-	Type dtype.Type
-}
-
-// Quantize converts x, whose rows must be whole: a scale that spans shards
-// takes communication, which package norm can do.
+// Quantize converts x, and never communicates. So it refuses to compute the
+// scale of a row that is sharded, which norms and layers can do.
 func Quantize(x *tensor.Tensor, f Format) *tensor.Tensor {
 	const op = "quant.Quantize"
 	c := core.Inside(x)
 	core.CheckFloat(op, c)
-	core.CheckCodes(op, f.Type)
+	q := core.Format(f).Quant(op, c.Type)
 	c.RefusePartial(op)
-	c.RefuseSplit(op, core.Dim(c.Shape, -1))
-	out := c.Rank.NewQuantized(f.Type, c.Shape, c.Layout)
+	if q.Group == 0 && q.Fixed == 0 {
+		c.RefuseSplit(op, core.Dim(c.Shape, -1))
+	}
+	out := c.Rank.NewQuantized(q, c.Shape, c.Layout)
 	c.Rank.Run(&core.RowsOf(c).To(out).Local)
 	return core.Handle[tensor.Tensor](out)
 }
@@ -45,13 +46,14 @@ func Dequantize(q *tensor.Tensor, to dtype.Type) *tensor.Tensor {
 	}
 	out := c.Rank.New(to, c.Shape, c.Layout)
 	m := core.RowsOf(c).To(out)
-	m.Move.Rows.Type, m.Move.Rows.SrcScales = to, m.Bind(device.Scales, c.Scales)
-	m.Move.Rows.Quant.Codes = c.Type
+	rows := m.Move.Rows
+	rows.Type, rows.Quant, rows.SrcScales = to, c.Quant.Quant, m.Bind(device.Scales, c.Scales)
 	c.Rank.Run(&m.Local)
 	return core.Handle[tensor.Tensor](out)
 }
 
-// Scales is the float32 scale of each row.
+// Scales is the scale of each row, or with groups a last dimension of those.
+// They are float32, or [dtype.E8M0] in MXFP4; either can be read as float32.
 func Scales(q *tensor.Tensor) *tensor.Tensor {
 	s := quantized("quant.Scales", q).Scales
 	return core.Handle[tensor.Tensor](s.View(s.Shape, s.Layout))

@@ -118,7 +118,7 @@ func Cast(x *Tensor, to dtype.Type) *Tensor {
 	}
 	for _, t := range []dtype.Type{c.Type, to} {
 		if !t.IsFloat() && !t.IsInteger() {
-			core.Refuse("%s: cannot convert %v to %v; for 8-bit floats, use package quant", op, c.Type, to)
+			core.Refuse("%s: cannot convert %v to %v; for 8 bits or fewer, use package quant", op, c.Type, to)
 		}
 	}
 	if c.Type.IsFloat() && to.IsInteger() {

@@ -94,6 +94,9 @@ func Slice(x *Tensor, dim, start, end int) *Tensor {
 	core.Check("tensor.Slice", c)
 	dim = core.Dim(c.Shape, dim)
 	want, layout := checkRange(c.Shape, dim, start, end), c.Layout
+	if dim == len(c.Shape)-1 && !c.Quant.Aligns(want, c.Shape[dim]) {
+		core.Refuse("tensor.Slice: columns %d to %d of the tensor (%v) would cut a group of %d", start, end, c, c.Quant.Group)
+	}
 	if axis, ok := layout.Splitting(dim); ok {
 		ranges := slices.Clone(layout[axis].Ranges)
 		for i, held := range ranges {

@@ -48,6 +48,9 @@ func blank(r *mesh.Rank, t dtype.Type, shape []int, placements []Placement) *cor
 	if t.Size() == 0 {
 		core.Refuse("%v is not an element type", t)
 	}
+	if t == dtype.FP4E2M1 {
+		core.Refuse("a tensor of %v needs scales: call quant.Quantize", t)
+	}
 	core.CheckShape(shape)
 	layout, inHeap := core.Resolve(rank, shape, placements)
 	if inHeap {
@@ -125,7 +128,7 @@ func Read[T dtype.Element](t *Tensor) ([]T, error) {
 }
 
 // ReadLocal is [Read] for this rank's shard or term, however the tensor lies.
-// Of a quantised tensor it returns the codes.
+// Of a quantised tensor it returns the codes, which float32 holds in any format.
 func ReadLocal[T dtype.Element](t *Tensor) ([]T, error) {
 	c := core.Inside(t)
 	core.Check("tensor.ReadLocal", c)

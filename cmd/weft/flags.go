@@ -16,6 +16,7 @@ import (
 // sharedFlags is what every command that opens a mesh takes.
 type sharedFlags struct {
 	mesh, device, dtype, algorithm, wire string
+	quant                                quantFlags
 	threads                              int
 	timeout                              time.Duration
 	json, exact                          bool
@@ -37,6 +38,7 @@ func (f *sharedFlags) register(c *cobra.Command) {
 func (f *sharedFlags) registerForModel(c *cobra.Command) {
 	f.register(c)
 	c.Flags().BoolVar(&f.exact, "exact", false, "give the same bits on any number of ranks and threads (CPU, one column)")
+	f.quant.register(c)
 }
 
 // options turns the flags into everything that they decide.
@@ -57,6 +59,9 @@ func (f *sharedFlags) options() (opt models.Options, err error) {
 		if opt.Precision.Activations, err = dtype.Parse(f.dtype); err != nil || !opt.Precision.Activations.IsFloat() {
 			return opt, fmt.Errorf("--dtype %q: use f32, bf16 or f16", f.dtype)
 		}
+	}
+	if err := f.quant.apply(&opt.Precision); err != nil {
+		return opt, err
 	}
 	if opt.Collectives.Algorithm, err = ccl.ParseAlgorithm(f.algorithm); err != nil {
 		return opt, err

@@ -116,16 +116,17 @@ func newGemma(r *mesh.Rank, ckpt *checkpoint.Checkpoint, p layers.Precision) (*g
 	}
 	m.embedding = layers.NewEmbedding(r, ckpt.Weight(table, c.Vocabulary, c.Hidden), p)
 	if m.head = m.embedding.LMHead(); head != table {
-		m.head = layers.NewLMHead(r, layers.Weights{Weight: ckpt.Weight(head, c.Vocabulary, c.Hidden)})
+		m.head = layers.NewLMHead(r, layers.Weights{Weight: ckpt.Weight(head, c.Vocabulary, c.Hidden)}, p)
 	}
 	for i := range c.Layers {
 		at := fmt.Sprintf("model.layers.%d.", i)
 		attention := layers.AttentionConfig{
-			Heads: c.Heads, KVHeads: c.KVHeads, HeadDim: c.HeadDim, Rope: rope, Scale: float32(1 / math.Sqrt(c.QueryScalar)),
-			Q:   linear(at+"self_attn.q_proj", c.Heads*c.HeadDim, c.Hidden, c.AttentionBias),
-			K:   linear(at+"self_attn.k_proj", c.KVHeads*c.HeadDim, c.Hidden, c.AttentionBias),
-			V:   linear(at+"self_attn.v_proj", c.KVHeads*c.HeadDim, c.Hidden, c.AttentionBias),
-			Out: linear(at+"self_attn.o_proj", c.Hidden, c.Heads*c.HeadDim, c.AttentionBias),
+			Heads: c.Heads, KVHeads: c.KVHeads, HeadDim: c.HeadDim, Rope: rope, Precision: p,
+			Scale: float32(1 / math.Sqrt(c.QueryScalar)),
+			Q:     linear(at+"self_attn.q_proj", c.Heads*c.HeadDim, c.Hidden, c.AttentionBias),
+			K:     linear(at+"self_attn.k_proj", c.KVHeads*c.HeadDim, c.Hidden, c.AttentionBias),
+			V:     linear(at+"self_attn.v_proj", c.KVHeads*c.HeadDim, c.Hidden, c.AttentionBias),
+			Out:   linear(at+"self_attn.o_proj", c.Hidden, c.Heads*c.HeadDim, c.AttentionBias),
 		}
 		if attention.Window, err = c.window(i); err != nil {
 			return nil, err
@@ -140,10 +141,10 @@ func newGemma(r *mesh.Rank, ckpt *checkpoint.Checkpoint, p layers.Precision) (*g
 			afterMLP:        rms(at + "post_feedforward_layernorm"),
 			attention:       layers.NewAttention(r, attention),
 			mlp: layers.NewMLP(r, layers.MLPConfig{
-				Activation: c.Activation,
-				Gate:       linear(at+"mlp.gate_proj", c.Intermediate, c.Hidden, false),
-				Up:         linear(at+"mlp.up_proj", c.Intermediate, c.Hidden, false),
-				Down:       linear(at+"mlp.down_proj", c.Hidden, c.Intermediate, false),
+				Activation: c.Activation, Precision: p,
+				Gate: linear(at+"mlp.gate_proj", c.Intermediate, c.Hidden, false),
+				Up:   linear(at+"mlp.up_proj", c.Intermediate, c.Hidden, false),
+				Down: linear(at+"mlp.down_proj", c.Hidden, c.Intermediate, false),
 			}),
 		})
 	}

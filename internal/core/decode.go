@@ -6,7 +6,7 @@ import "github.com/weft/weft/dtype"
 func Widens(from, to dtype.Type) bool {
 	switch to {
 	case dtype.F32:
-		return from.IsFloat() || from == dtype.FP8E4M3
+		return from != dtype.F64 && !from.IsInteger()
 	case dtype.F64:
 		return from != dtype.I64
 	case dtype.I64:
@@ -27,6 +27,18 @@ func Decode[T dtype.Element](from dtype.Type, data []byte) []T {
 		return widen(data, func(v dtype.BFloat16) T { return T(v.Float32()) })
 	case dtype.FP8E4M3:
 		return widen(data, func(v dtype.Float8E4M3) T { return T(v.Float32()) })
+	case dtype.FP8E5M2:
+		return widen(data, func(v dtype.Float8E5M2) T { return T(v.Float32()) })
+	case dtype.E8M0:
+		return widen(data, func(v dtype.Float8E8M0) T { return T(v.Float32()) })
+	case dtype.I8:
+		return widen(data, func(v int8) T { return T(v) })
+	case dtype.FP4E2M1:
+		values := make([]T, 0, 2*len(data))
+		for _, pair := range data {
+			values = append(values, T(dtype.Float4E2M1(pair&15).Float32()), T(dtype.Float4E2M1(pair>>4).Float32()))
+		}
+		return values
 	case dtype.F32:
 		return widen(data, func(v float32) T { return T(v) })
 	default:

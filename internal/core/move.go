@@ -7,6 +7,9 @@ import (
 
 // Convert is the op that copies count elements, casting them if the types differ.
 func Convert(dst device.Ptr, to dtype.Type, src device.Ptr, from dtype.Type, count int) *device.Local {
+	if from == dtype.FP4E2M1 { // which is only ever copied, and in pairs
+		to, from, count = dtype.I8, dtype.I8, count/2
+	}
 	return &device.Local{
 		Move:    device.Move{Count: count, Src: []device.Operand{Whole(device.Input, from)}, Dst: []device.Operand{Whole(device.Output, to)}},
 		Buffers: device.Buffers{device.Input: src, device.Output: dst},
@@ -49,11 +52,11 @@ func (m *RowMove) Bind(part device.Buffer, t *Tensor) device.Operand {
 // To sends the rows to out, along with their scales if it is quantised.
 func (m *RowMove) To(out *Tensor) *RowMove {
 	m.Move.Dst = []device.Operand{m.Bind(device.Output, out)}
-	if out.Scales != nil {
-		m.Move.Rows.Quant.Codes = out.Type
-	}
-	if out.Scales != nil && !m.Move.Rows.GivenScales.Present() {
-		m.Move.Rows.DstScales = []device.Operand{m.Bind(device.Scales, out.Scales)}
+	if rows := m.Move.Rows; out.Scales != nil {
+		rows.Quant, rows.FixedScale = out.Quant.Quant, out.Quant.Fixed
+		if !rows.GivenScales.Present() {
+			rows.DstScales = []device.Operand{m.Bind(device.Scales, out.Scales)}
+		}
 	}
 	return m
 }

@@ -1,6 +1,9 @@
 package core
 
-import "github.com/weft/weft/internal/device"
+import (
+	"github.com/weft/weft/dtype"
+	"github.com/weft/weft/internal/device"
+)
 
 // Conform brings t to a layout with no communication, and refuses if that
 // takes any. Only a replicated axis can change: to a shard by dropping the
@@ -61,28 +64,33 @@ func (t *Tensor) Disjoint(axis Axis) *Tensor {
 // Like makes a tensor of t's type, with room for scales if t has them.
 func (t *Tensor) Like(shape []int, l Layout) *Tensor {
 	if t.Scales != nil {
-		return t.Rank.NewQuantized(t.Type, shape, l)
+		return t.Rank.NewQuantized(t.Quant, shape, l)
 	}
 	return t.Rank.New(t.Type, shape, l)
 }
 
 // CopyRange copies part of one dimension of src's shard to dst's, from index at
-// on. The shards agree in every other dimension.
+// on. The shards agree in every other dimension, and no group is cut.
 func CopyRange(dst *Tensor, at int, src *Tensor, dim int, part Range) {
 	outer, from, inner := Around(src.Local, dim)
-	size := src.Type.Size()
+	elements, size := func(n int) int { return n * inner }, src.Type.Size()
+	if src.Type == dtype.FP4E2M1 {
+		elements = func(n int) int { return n * inner / 2 }
+	}
 	src.Rank.Run(&device.Copy{
-		Dst:       dst.Ptr().Add(at * inner * size),
-		Src:       src.Ptr().Add(part.Start * inner * size),
+		Dst:       dst.Ptr().Add(elements(at) * size),
+		Src:       src.Ptr().Add(elements(part.Start) * size),
 		Size:      size,
-		Shape:     [device.CopyDims]int{1, 1, 1, outer, part.Len() * inner},
-		DstStride: [device.CopyDims]int{3: dst.Local[dim] * inner, 4: 1},
-		SrcStride: [device.CopyDims]int{3: from * inner, 4: 1},
+		Shape:     [device.CopyDims]int{1, 1, 1, outer, elements(part.Len())},
+		DstStride: [device.CopyDims]int{3: elements(dst.Local[dim]), 4: 1},
+		SrcStride: [device.CopyDims]int{3: elements(from), 4: 1},
 	})
-	switch {
+	switch q := src.Quant; {
 	case src.Scales == nil:
-	case dim < len(src.Scales.Shape):
+	case dim < len(src.Shape)-1:
 		CopyRange(dst.Scales, at, src.Scales, dim, part)
+	case q.Group != 0:
+		CopyRange(dst.Scales, q.Scales(at), src.Scales, dim, q.Groups(part))
 	default:
 		src.Scales.CopyTo(dst.Scales.Ptr())
 	}

@@ -108,7 +108,7 @@ func (t *Tensor) unshare() {
 func (t *Tensor) View(shape []int, l Layout) *Tensor {
 	out := t.view(shape, l)
 	if t.Scales != nil {
-		out.Scales = t.Scales.view(shape[:len(shape)-1], RowLayout(shape, l))
+		out.Quant, out.Scales = t.Quant, t.Scales.view(t.Quant.ScalesOf(shape, l))
 	}
 	return t.Rank.scopes.adopt(out)
 }

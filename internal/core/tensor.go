@@ -14,7 +14,8 @@ type Tensor struct {
 	Type         dtype.Type
 	Shape, Local []int
 	Layout       Layout
-	// Scales has a float32 for each row of a quantised tensor, which owns it.
+	// A quantised tensor has both of these, and owns its scales: see quant.go.
+	Quant  Quant
 	Scales *Tensor
 	// Steps holds the values of an exact sum, which owns it: see exact.go.
 	Steps *Tensor
@@ -52,24 +53,6 @@ func (r *Rank) NewConstant(t dtype.Type, shape []int, l Layout) *Tensor {
 	return r.scopes.adopt(out)
 }
 
-// NewQuantized makes a tensor of codes together with its scales.
-func (r *Rank) NewQuantized(t dtype.Type, shape []int, l Layout) *Tensor {
-	out := r.New(t, shape, l)
-	out.Scales = r.describe(dtype.F32, shape[:len(shape)-1], RowLayout(shape, l))
-	out.Scales.attach(r.allocate(out.Scales.Bytes()))
-	return out
-}
-
-// RowLayout is the layout of a tensor with one value for each row of another.
-func RowLayout(shape []int, l Layout) Layout {
-	return l.Renumber(func(dim int) int {
-		if dim == len(shape)-1 {
-			return -1
-		}
-		return dim
-	})
-}
-
 func (r *Rank) describe(t dtype.Type, shape []int, l Layout) *Tensor {
 	l.check()
 	if r.Watcher != nil {
@@ -82,7 +65,7 @@ func (r *Rank) describe(t dtype.Type, shape []int, l Layout) *Tensor {
 func (t *Tensor) Count() int { return Product(t.Local) }
 
 // Bytes is the size of this rank's shard.
-func (t *Tensor) Bytes() int { return t.Count() * t.Type.Size() }
+func (t *Tensor) Bytes() int { return t.Type.Bytes(t.Count()) }
 
 // Rows views the shard as a matrix whose columns are the last dimension.
 func (t *Tensor) Rows() (rows, cols int) {
@@ -120,13 +103,6 @@ func CheckFloat(op string, operands ...*Tensor) {
 		case !t.Type.IsFloat():
 			Refuse("%s: the tensor (%v) must be f32, f16 or bf16: call tensor.Cast first", op, t)
 		}
-	}
-}
-
-// CheckCodes refuses a type that tensors cannot be quantised to.
-func CheckCodes(op string, t dtype.Type) {
-	if t != dtype.FP8E4M3 {
-		Refuse("%s: cannot quantise to %v: use dtype.FP8E4M3", op, t)
 	}
 }
 

@@ -109,7 +109,7 @@ func copying(src, dst device.Operand, count int) device.Move {
 
 func own(buffer device.Buffer, t dtype.Type, p part) device.Operand {
 	o := core.Whole(buffer, t)
-	o.Offset, o.Run, o.Stride = p.offset*t.Size(), p.run, p.stride
+	o.Offset, o.Run, o.Stride = t.Bytes(p.offset), p.run, p.stride
 	return o
 }
 

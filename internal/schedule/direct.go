@@ -13,15 +13,16 @@ import (
 // combined results, they meet again and copy those.
 type direct struct {
 	*builder
-	result                 dtype.Type // of the output
-	pieces                 int        // areas, from 0 on
+	result                 dtype.Type   // of the output
+	quant                  device.Quant // of the output
+	pieces                 int          // areas, from 0 on
 	resultArea, scalesArea int
 }
 
 func (b *builder) direct(t device.Tuning) bool {
 	d := &direct{builder: b, result: b.Type}
 	if b.Norm != nil {
-		d.result = b.Norm.Result
+		d.result, d.quant = b.Norm.Result, b.Norm.Rows.Quant
 	}
 	d.layOut()
 	if !b.cut(t) {
@@ -73,8 +74,8 @@ func (d *direct) layOut() {
 	d.reserve(d.pieces, d.Wire.Carries(d.Type), d.unit)
 	if d.gather {
 		d.resultArea = d.reserve(1, d.resultWire().Carries(d.result), d.unit)
-		if d.quantized() {
-			d.scalesArea = d.reserve(1, core.Plain.Carries(dtype.F32), 1)
+		if d.quant.Present() {
+			d.scalesArea = d.reserve(1, core.Plain.Carries(d.quant.ScaleType()), d.quant.Scales(d.unit))
 		}
 	}
 }
@@ -86,8 +87,6 @@ func (d *direct) resultWire() core.Wire {
 	}
 	return d.Wire
 }
-
-func (d *direct) quantized() bool { return d.Norm != nil && d.Norm.Result == dtype.FP8E4M3 }
 
 // inTurn yields every member from this one on, so that the ranks do not all
 // read the same peer at once.
@@ -129,7 +128,7 @@ func (d *direct) output(member int) device.Operand {
 }
 
 func (d *direct) scales(member int) device.Operand {
-	return own(device.Scales, dtype.F32, part{offset: d.place(member).offset / d.unit})
+	return own(device.Scales, d.quant.ScaleType(), part{offset: d.place(member).offset / d.unit * d.quant.Scales(d.unit)})
 }
 
 // combine reduces this rank's pieces in rank order, whatever the route, which
@@ -150,7 +149,7 @@ func (d *direct) combine() {
 	if d.Norm != nil {
 		rows := d.Norm.Rows
 		rows.Count, rows.Tile, move.Rows = move.Count/d.unit, d.tile, &rows
-		if d.quantized() {
+		if d.quant.Present() {
 			rows.DstScales = []device.Operand{d.scales(d.me)}
 			if d.gather {
 				rows.DstScales = append(rows.DstScales, d.slot(d.me, d.scalesArea))
@@ -166,10 +165,14 @@ func (d *direct) collect() {
 		if from == d.me && d.resultWire() == core.Plain {
 			continue
 		}
-		count := d.place(from).count
-		d.transfer(copying(d.slot(from, d.resultArea), d.output(from), count), d.unit, 0)
-		if d.quantized() {
-			d.transfer(copying(d.slot(from, d.scalesArea), d.scales(from), count/d.unit), 1, 0)
+		src, dst, units, unit := d.slot(from, d.resultArea), d.output(from), d.place(from).count/d.unit, d.unit
+		if d.result == dtype.FP4E2M1 { // which is copied in pairs
+			src.Type, dst.Type, unit = dtype.I8, dtype.I8, unit/2
+		}
+		d.transfer(copying(src, dst, units*unit), unit, 0)
+		if d.quant.Present() {
+			unit = d.quant.Scales(d.unit)
+			d.transfer(copying(d.slot(from, d.scalesArea), d.scales(from), units*unit), unit, 0)
 		}
 	}
 }

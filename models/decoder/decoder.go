@@ -13,6 +13,7 @@ import (
 	"github.com/weft/weft/layers"
 	"github.com/weft/weft/mesh"
 	"github.com/weft/weft/norm"
+	"github.com/weft/weft/quant"
 	"github.com/weft/weft/tensor"
 )
 
@@ -42,8 +43,8 @@ func New(r *mesh.Rank, ckpt *checkpoint.Checkpoint, p layers.Precision, c Config
 		return nil, fmt.Errorf("config.json: %w", err)
 	}
 
-	rms := func(name string) norm.RMS {
-		return norm.RMS{Weight: tensor.FromHost(r, ckpt.Weight(name+".weight", c.Hidden)), Eps: *c.Eps}
+	rms := func(name string, result quant.Format) norm.RMS {
+		return norm.RMS{Weight: tensor.FromHost(r, ckpt.Weight(name+".weight", c.Hidden)), Eps: *c.Eps, Fusion: norm.Fusion{Quant: result}}
 	}
 	linear := func(name string, outputs, inputs int, biased bool) layers.Weights {
 		w := layers.Weights{Weight: ckpt.Weight(name+".weight", outputs, inputs)}
@@ -53,20 +54,20 @@ func New(r *mesh.Rank, ckpt *checkpoint.Checkpoint, p layers.Precision, c Config
 		return w
 	}
 
-	m := &Model{context: rope.Context, vocabulary: c.Vocabulary, norm: rms("model.norm")}
+	m := &Model{context: rope.Context, vocabulary: c.Vocabulary, norm: rms("model.norm", quant.Format{})}
 	table, head := "model.embed_tokens.weight", "lm_head.weight"
 	if c.Tied {
 		table, head = ckpt.Tied(table, head)
 	}
 	m.embedding = layers.NewEmbedding(r, ckpt.Weight(table, c.Vocabulary, c.Hidden), p)
 	if m.head = m.embedding.LMHead(); head != table {
-		m.head = layers.NewLMHead(r, layers.Weights{Weight: ckpt.Weight(head, c.Vocabulary, c.Hidden)})
+		m.head = layers.NewLMHead(r, layers.Weights{Weight: ckpt.Weight(head, c.Vocabulary, c.Hidden)}, p)
 	}
 	q, kv := c.Heads*c.HeadDim, *c.KVHeads*c.HeadDim
 	for i := range c.Layers {
 		at := fmt.Sprintf("model.layers.%d.", i)
 		attention := layers.AttentionConfig{
-			Heads: c.Heads, KVHeads: *c.KVHeads, HeadDim: c.HeadDim, Rope: rope, Window: c.Windows.of(i),
+			Heads: c.Heads, KVHeads: *c.KVHeads, HeadDim: c.HeadDim, Rope: rope, Window: c.Windows.of(i), Precision: p,
 			Q:   linear(at+"self_attn.q_proj", q, c.Hidden, c.QKVBias),
 			K:   linear(at+"self_attn.k_proj", kv, c.Hidden, c.QKVBias),
 			V:   linear(at+"self_attn.v_proj", kv, c.Hidden, c.QKVBias),
@@ -78,14 +79,14 @@ func New(r *mesh.Rank, ckpt *checkpoint.Checkpoint, p layers.Precision, c Config
 			attention.NormEps = float32(*c.Eps)
 		}
 		m.blocks = append(m.blocks, block{
-			attentionNorm: rms(at + "input_layernorm"),
-			mlpNorm:       rms(at + "post_attention_layernorm"),
+			attentionNorm: rms(at+"input_layernorm", p.QuantActivations),
+			mlpNorm:       rms(at+"post_attention_layernorm", p.QuantActivations),
 			attention:     layers.NewAttention(r, attention),
 			mlp: layers.NewMLP(r, layers.MLPConfig{
-				Activation: c.Activation,
-				Gate:       linear(at+"mlp.gate_proj", c.Intermediate, c.Hidden, c.MLPBias),
-				Up:         linear(at+"mlp.up_proj", c.Intermediate, c.Hidden, c.MLPBias),
-				Down:       linear(at+"mlp.down_proj", c.Hidden, c.Intermediate, c.MLPBias),
+				Activation: c.Activation, Precision: p,
+				Gate: linear(at+"mlp.gate_proj", c.Intermediate, c.Hidden, c.MLPBias),
+				Up:   linear(at+"mlp.up_proj", c.Intermediate, c.Hidden, c.MLPBias),
+				Down: linear(at+"mlp.down_proj", c.Hidden, c.Intermediate, c.MLPBias),
 			}),
 		})
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/weft/weft/layers"
 	"github.com/weft/weft/mesh"
 	"github.com/weft/weft/norm"
+	"github.com/weft/weft/quant"
 	"github.com/weft/weft/tensor"
 )
 
@@ -67,9 +68,9 @@ func New(r *mesh.Rank, ckpt *checkpoint.Checkpoint, p layers.Precision) (*Model,
 		prefix = "transformer."
 	}
 
-	layerNorm := func(name string) norm.Layer {
+	layerNorm := func(name string, result quant.Format) norm.Layer {
 		weight, bias := ckpt.Weight(name+".weight", h), ckpt.Weight(name+".bias", h)
-		return norm.Layer{Weight: tensor.FromHost(r, weight), Bias: tensor.FromHost(r, bias), Eps: c.Eps}
+		return norm.Layer{Weight: tensor.FromHost(r, weight), Bias: tensor.FromHost(r, bias), Eps: c.Eps, Fusion: norm.Fusion{Quant: result}}
 	}
 	// GPT-2 stores its weights as inputs × outputs.
 	linear := func(name string, outputs, inputs int) layers.Weights {
@@ -79,15 +80,15 @@ func New(r *mesh.Rank, ckpt *checkpoint.Checkpoint, p layers.Precision) (*Model,
 		return layers.Weights{Weight: w.Weight.Slice(0, i*h, (i+1)*h), Bias: w.Bias.Slice(0, i*h, (i+1)*h)}
 	}
 
-	m := &Model{config: c, norm: layerNorm(prefix + "ln_f")}
+	m := &Model{config: c, norm: layerNorm(prefix+"ln_f", quant.Format{})}
 	table, head := prefix+"wte.weight", "lm_head.weight"
 	if c.Tied {
 		table, head = ckpt.Tied(table, head)
 	}
 	m.tokens = layers.NewEmbedding(r, ckpt.Weight(table, c.Vocabulary, h), p)
-	m.positions = layers.NewEmbedding(r, ckpt.Weight(prefix+"wpe.weight", c.Context, h), p)
+	m.positions = layers.NewEmbedding(r, ckpt.Weight(prefix+"wpe.weight", c.Context, h), layers.Precision{Activations: p.Activations})
 	if m.head = m.tokens.LMHead(); head != table {
-		m.head = layers.NewLMHead(r, layers.Weights{Weight: ckpt.Weight(head, c.Vocabulary, h)})
+		m.head = layers.NewLMHead(r, layers.Weights{Weight: ckpt.Weight(head, c.Vocabulary, h)}, p)
 	}
 	for i := range c.Layers {
 		at, scale := fmt.Sprintf("%sh.%d.", prefix, i), 1.0
@@ -99,14 +100,15 @@ func New(r *mesh.Rank, ckpt *checkpoint.Checkpoint, p layers.Precision) (*Model,
 		}
 		qkv := linear(at+"attn.c_attn", 3*h, h)
 		m.blocks = append(m.blocks, block{
-			attentionNorm: layerNorm(at + "ln_1"),
-			mlpNorm:       layerNorm(at + "ln_2"),
+			attentionNorm: layerNorm(at+"ln_1", p.QuantActivations),
+			mlpNorm:       layerNorm(at+"ln_2", p.QuantActivations),
 			attention: layers.NewAttention(r, layers.AttentionConfig{
-				Heads: c.Heads, HeadDim: h / c.Heads, Scale: float32(scale),
+				Heads: c.Heads, HeadDim: h / c.Heads, Scale: float32(scale), Precision: p,
 				Q: third(qkv, 0), K: third(qkv, 1), V: third(qkv, 2), Out: linear(at+"attn.c_proj", h, h),
 			}),
 			mlp: layers.NewMLP(r, layers.MLPConfig{
-				Activation: c.Activation, Up: linear(at+"mlp.c_fc", width, h), Down: linear(at+"mlp.c_proj", h, width),
+				Activation: c.Activation, Precision: p,
+				Up: linear(at+"mlp.c_fc", width, h), Down: linear(at+"mlp.c_proj", h, width),
 			}),
 		})
 	}

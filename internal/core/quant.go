@@ -1,0 +1,135 @@
+package core
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/weft/weft/dtype"
+	"github.com/weft/weft/internal/device"
+)
+
+// Format is a quant.Format, which converts to it.
+type Format struct {
+	Type  dtype.Type
+	Group int
+	Scale *float32
+}
+
+// maxGroup is far wider than any row that is worth cutting into groups.
+const maxGroup = 1 << 16
+
+// Validate says why nothing could be quantised to the format.
+func (f Format) Validate() error {
+	mx := f.Type == dtype.FP4E2M1
+	switch {
+	case !mx && f.Type != dtype.FP8E4M3 && f.Type != dtype.FP8E5M2 && f.Type != dtype.I8:
+		return fmt.Errorf("cannot quantise to %v: use dtype.FP8E4M3, FP8E5M2, I8 or FP4E2M1", f.Type)
+	case f.Group < 0 || f.Group > maxGroup || f.Group%device.GroupUnit != 0:
+		return fmt.Errorf("a group is a multiple of %d columns, up to %d, not %d", device.GroupUnit, maxGroup, f.Group)
+	case mx && (f.Group > device.GroupUnit || f.Scale != nil):
+		return fmt.Errorf("MXFP4 has a scale of its own for every %d values, and takes no other Group or Scale", device.GroupUnit)
+	case f.Scale == nil:
+	case !(*f.Scale > 0 && *f.Scale <= math.MaxFloat32):
+		return fmt.Errorf("a scale must be positive and finite, not %v", *f.Scale)
+	case f.Group != 0:
+		return errors.New("a given Scale applies to every value, so it takes no Group")
+	}
+	return nil
+}
+
+// Quant checks the format, and applies it to values of a type.
+func (f Format) Quant(op string, values dtype.Type) Quant {
+	if err := f.Validate(); err != nil {
+		Refuse("%s: %v", op, err)
+	}
+	q := Quant{Quant: device.Quant{Codes: f.Type, Group: f.Group}, Values: values}
+	if f.Type == dtype.FP4E2M1 {
+		q.Group = device.GroupUnit
+	}
+	if f.Scale != nil {
+		q.Fixed = *f.Scale
+	}
+	return q
+}
+
+// Quant is how a tensor is quantised.
+type Quant struct {
+	device.Quant
+	Values dtype.Type // what the codes stand for
+	Fixed  float32    // the scale of every row, or 0 if they are computed
+}
+
+// NewQuantized makes a tensor of codes together with its scales.
+func (r *Rank) NewQuantized(q Quant, shape []int, l Layout) *Tensor {
+	scalesShape, scalesLayout := q.ScalesOf(shape, l)
+	out := r.New(q.Codes, shape, l)
+	out.Quant, out.Scales = q, r.describe(q.ScaleType(), scalesShape, scalesLayout)
+	out.Scales.attach(r.allocate(out.Scales.Bytes()))
+	return out
+}
+
+// ScalesOf describes the scales of a tensor, and refuses one that cannot have
+// any. A row's scale is replicated over the ranks that split the row, and a
+// group's lies with the group.
+func (q Quant) ScalesOf(shape []int, l Layout) ([]int, Layout) {
+	last := Dim(shape, -1)
+	axis, split := l.Splitting(last)
+	width := shape[last]
+	if q.Group == 0 {
+		if split {
+			l[axis] = Along{}
+		}
+		return shape[:last], l
+	}
+	if err := q.Fits(width); err != nil {
+		Refuse("%v", err)
+	}
+	if split {
+		groups := make([]Range, len(l[axis].Ranges))
+		for i, held := range l[axis].Ranges {
+			if !q.Aligns(held, width) {
+				Refuse("rows of %d that are %s would cut a group of %d: shard them with Unit(%[3]d), or use smaller groups",
+					width, l[axis].Describe(axis), q.Group)
+			}
+			groups[i] = q.Groups(held)
+		}
+		l[axis].Ranges = groups
+	}
+	return Resized(shape, last, q.Scales(width)), l
+}
+
+// Fits says why rows of a width cannot be quantised.
+func (q Quant) Fits(width int) error {
+	if q.Codes == dtype.FP4E2M1 && width%q.Group != 0 {
+		return fmt.Errorf("MXFP4 needs a width that is a multiple of %d, not %d: use int8 or fp8", q.Group, width)
+	}
+	return nil
+}
+
+// Aligns reports whether some columns of a row are whole groups.
+func (q Quant) Aligns(columns Range, width int) bool {
+	return q.Group == 0 || columns.Len() == 0 || columns.Start%q.Group == 0 && (columns.End%q.Group == 0 || columns.End == width)
+}
+
+// Groups is the groups of columns that align.
+func (q Quant) Groups(columns Range) Range {
+	return Range{q.Scales(columns.Start), q.Scales(columns.End)}
+}
+
+// Packed describes t in elements of whole bytes, for ops that only copy. It is
+// not a tensor of its own: addresses come from t.
+func (t *Tensor) Packed() *Tensor {
+	if t.Type != dtype.FP4E2M1 {
+		return t
+	}
+	p, last := *t, len(t.Shape)-1
+	p.Type, p.Shape, p.Local = dtype.I8, Resized(t.Shape, last, t.Shape[last]/2), Resized(t.Local, last, t.Local[last]/2)
+	if axis, split := t.Layout.Splitting(last); split {
+		p.Layout[axis].Ranges = nil
+		for _, r := range t.Layout[axis].Ranges {
+			p.Layout[axis].Ranges = append(p.Layout[axis].Ranges, Range{r.Start / 2, r.End / 2})
+		}
+	}
+	return &p
+}

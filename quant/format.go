@@ -1,0 +1,67 @@
+package quant
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/weft/weft/dtype"
+	"github.com/weft/weft/internal/core"
+)
+
+// Format is a way to quantise. The zero Format is none.
+type Format struct {
+	// Type is that of the codes: [dtype.FP8E4M3], [dtype.FP8E5M2], [dtype.I8], or
+	// [dtype.FP4E2M1] for MXFP4, which takes no other field.
+	Type dtype.Type
+	// Group is how many columns share a scale: a multiple of 32, up to 65,536. A
+	// row's last group may be short. The default is the whole row.
+	Group int
+	// Scale, if set, is the scale of every value, in place of computed ones. It is
+	// positive and finite.
+	Scale *float32
+}
+
+var names = map[dtype.Type]string{dtype.I8: "int8", dtype.FP8E4M3: "fp8", dtype.FP8E5M2: "fp8e5m2", dtype.FP4E2M1: "mxfp4"}
+
+// ParseFormat reads "int8", "fp8" (E4M3), "fp8e5m2", "mxfp4" or "none". The
+// first three may name a group, as in "int8/128".
+func ParseFormat(text string) (f Format, err error) {
+	if text == "none" {
+		return f, nil
+	}
+	name, group, grouped := strings.Cut(text, "/")
+	for t, known := range names {
+		if name == known || name == t.String() {
+			f.Type = t
+		}
+	}
+	if grouped {
+		f.Group, err = strconv.Atoi(group)
+	}
+	if f.Type == 0 || err != nil {
+		return Format{}, fmt.Errorf("unknown format %q: use int8, fp8, fp8e5m2 or mxfp4, or name a group as in int8/128", text)
+	}
+	if err := core.Format(f).Validate(); err != nil {
+		return Format{}, fmt.Errorf("format %q: %w", text, err)
+	}
+	return f, nil
+}
+
+// String is the form that [ParseFormat] reads, and then any given scale.
+func (f Format) String() string {
+	name, known := names[f.Type]
+	switch {
+	case f == Format{}:
+		return "none"
+	case !known:
+		name = f.Type.String()
+	}
+	if f.Group != 0 {
+		name += "/" + strconv.Itoa(f.Group)
+	}
+	if f.Scale != nil {
+		name += fmt.Sprint(" with scale ", *f.Scale)
+	}
+	return name
+}
