@@ -1,16 +1,12 @@
 package main
 
 import (
-	"cmp"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
+	"math"
 
 	"github.com/spf13/cobra"
 
 	"github.com/weft/weft/ccl"
-	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/mesh"
 	"github.com/weft/weft/tensor"
 )
@@ -53,84 +49,74 @@ var collectiveBenchmarks = []collectiveBenchmark{
 	},
 }
 
-type collectiveFlags struct {
-	sharedFlags
-	bytes, shape string
-	links, runs  int
-	inHeap       bool
-}
-
-type collectiveResult struct {
-	Op       string  `json:"op"`
-	Ranks    int     `json:"ranks"`
-	Bytes    int     `json:"bytes"`
-	Median   float64 `json:"median_us"`
-	Bus      float64 `json:"bus_gb_per_s"`
-	MaxError float64 `json:"max_error"`
-}
-
 func (b collectiveBenchmark) command() *cobra.Command {
-	var f collectiveFlags
+	var f operationFlags
+	var links int
 	c := &cobra.Command{
 		Use:   b.name,
 		Short: "Time and check " + b.name + " over all ranks",
-		Long: "Time and check " + b.name + " over all ranks. A size is that of the larger of a rank's input and output.\n" +
-			"The input is rewritten before each call. A call takes as long as its slowest rank, and the median call is reported.",
-		Args: cobra.NoArgs,
-		RunE: func(c *cobra.Command, _ []string) error { return f.run(c, b) },
+		Long:  "Time and check " + b.name + " over all ranks.\nA size is that of the larger of a rank's input and output. " + howTimed,
+		Args:  cobra.NoArgs,
+		RunE: func(c *cobra.Command, _ []string) error {
+			return f.measureEach(c, func(t trial, m message) (operationResult, error) { return b.measure(&t, m, links) })
+		},
 	}
 	f.register(c)
-	flags := c.Flags()
-	flags.StringVar(&f.bytes, "bytes", "64,16KiB,1MiB", "message sizes")
-	flags.StringVar(&f.shape, "shape", "", "in place of --bytes, the whole matrix, such as 8192x7168")
-	flags.BoolVar(&f.inHeap, "in-heap", false, "place the input in the symmetric heap")
-	flags.IntVar(&f.links, "links", 0, "lanes to stripe over (default: all)")
-	flags.IntVar(&f.runs, "runs", 0, "timed calls for each size (default: from 2000 for the smallest down to 10)")
-	c.MarkFlagsMutuallyExclusive("bytes", "shape")
+	c.Flags().IntVar(&links, "links", 0, "lanes to stripe over (default: all)")
 	return c
 }
 
-func (f *collectiveFlags) run(c *cobra.Command, b collectiveBenchmark) error {
-	opt, err := f.options()
-	if err != nil {
-		return err
+func (b collectiveBenchmark) measure(t *trial, m message, links int) (result operationResult, err error) {
+	r, w := t.rank, t.rank.Size(mesh.All)
+	switch {
+	case m.rows != 0:
+		t.shape = tensor.Shape{m.rows, m.cols}
+	case b.name == "alltoall":
+		t.shape = tensor.Shape{w, m.elements}
+	default:
+		t.shape = tensor.Shape{m.elements, 1}
 	}
-	if f.runs < 0 || f.runs > 1<<24 {
-		return errors.New("--runs must be from 1 to 2^24")
+	whole := t.typ.Bytes(t.shape[0] * t.shape[1])
+	bytes, term, terms, bound := whole, 0, 1, 0.0
+	switch b.name {
+	case "alltoall":
+		bytes /= w
+	case "allreduce", "reducescatter":
+		term, terms, bound = r.Index(mesh.All), w, t.sumBound()
 	}
-	typ := cmp.Or(opt.Precision.Activations, dtype.F32)
-	messages, err := f.messages(typ)
-	if err != nil {
-		return err
+	result = t.begin(b.name, bytes)
+
+	x := t.target(b.from)
+	o := ccl.Options{Algorithm: t.defaults.Algorithm, Wire: t.defaults.Wire, Links: links, Into: tensor.Zeros(r, t.typ, t.shape, b.to...)}
+	if result.Median, err = t.time(x, t.values(term, b.from), func() { b.call(x, o) }); err != nil {
+		return result, err
 	}
-	for _, m := range messages {
-		if f.inHeap {
-			opt.Mesh.HeapBytes = max(opt.Mesh.HeapBytes, m.elements*typ.Size()+1<<20)
-		}
+	if result.Median > 0 {
+		result.Bus = float64(whole) * b.traffic(float64(w)) / result.Median / 1e3
 	}
-	options := ccl.Options{Algorithm: opt.Collectives.Algorithm, Wire: opt.Collectives.Wire, Links: f.links}
-	return mesh.Run(c.Context(), opt.Mesh, func(r *mesh.Rank) error {
-		for i, m := range messages {
-			t := trial{collectiveBenchmark: b, rank: r, typ: typ, options: options, inHeap: f.inHeap, runs: f.runs}
-			result, err := t.measure(m)
-			if err == nil && r.Index(mesh.All) == 0 {
-				err = f.print(c.OutOrStdout(), result, i == 0)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	if result.MaxError, err = t.largestError(o.Into, terms); err == nil && !(result.MaxError <= bound) {
+		err = fmt.Errorf("%s of %d bytes is wrong by %g, where rounding explains %g", b.name, bytes, result.MaxError, bound)
+	}
+	return result, err
 }
 
-func (f *collectiveFlags) print(w io.Writer, r collectiveResult, first bool) error {
-	if f.json {
-		return json.NewEncoder(w).Encode(r)
+// largestError compares every rank's elements of y with the sum of some terms.
+func (t *trial) largestError(y *tensor.Tensor, terms int) (float64, error) {
+	got, err := tensor.ReadLocal[float32](y)
+	if err != nil {
+		return 0, err
 	}
-	if first {
-		fmt.Fprintf(w, "%-13s %5s %12s %12s %10s %10s\n", "op", "ranks", "bytes", "median µs", "bus GB/s", "max error")
+	worst := 0.0
+	each(y, func(row, col int) {
+		difference := float64(got[0])
+		for term := range terms {
+			difference -= value(term, row, col)
+		}
+		worst, got = max(worst, math.Abs(difference)), got[1:]
+	})
+	all, err := t.largest([]float32{float32(worst)})
+	if err != nil {
+		return 0, err
 	}
-	_, err := fmt.Fprintf(w, "%-13s %5d %12d %12.2f %10.2f %10.2g\n", r.Op, r.Ranks, r.Bytes, r.Median, r.Bus, r.MaxError)
-	return err
+	return float64(all[0]), nil
 }

@@ -62,7 +62,7 @@ func TestBenchCollectives(t *testing.T) {
 func TestBenchReportsTheErrorOfAWireFormat(t *testing.T) {
 	last := 0.0
 	for _, wire := range []string{"bf16", "q8", "q6", "q4"} {
-		got := decoded[collectiveResult](t, succeeds(t, "bench", "allreduce", "--json", "--runs", "1", "--mesh", "4", "--bytes", "16KiB", "--wire", wire))
+		got := decoded[operationResult](t, succeeds(t, "bench", "allreduce", "--json", "--runs", "1", "--mesh", "4", "--bytes", "16KiB", "--wire", wire))
 		require.Greater(t, got.MaxError, last, wire)
 		last = got.MaxError
 	}
@@ -88,7 +88,7 @@ func TestLaunchedRanksPrintOnce(t *testing.T) {
 		ranks, shared := meshtest.Ranks(config.Shape), []string{"--json", "--device", string(config.Device)}
 		status, stdout, stderr := outcome(t, launched(t, ranks, append([]string{"bench", "allreduce", "--bytes", "64", "--runs", "2"}, shared...)...)...)
 		require.Zero(t, status, stderr)
-		require.Equal(t, ranks, decoded[collectiveResult](t, stdout).Ranks)
+		require.Equal(t, ranks, decoded[operationResult](t, stdout).Ranks)
 
 		const model = "../../models/testdata/llama-untied"
 		prompt, greedy := fromTransformers(t, model)

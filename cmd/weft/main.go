@@ -31,7 +31,7 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		SilenceErrors: true,
 	}
 	bench := &cobra.Command{Use: "bench", Short: "Time an operation", Args: cobra.NoArgs, RunE: func(c *cobra.Command, _ []string) error { return c.Help() }}
-	bench.AddCommand(benchGenerateCommand())
+	bench.AddCommand(benchGenerateCommand(), benchNormCommand(false), benchNormCommand(true))
 	for _, op := range collectiveBenchmarks {
 		bench.AddCommand(op.command())
 	}

@@ -39,6 +39,7 @@ func planCommand() *cobra.Command {
 		RunE: f.run,
 	}
 	f.register(c)
+	f.quant.register(c)
 	flags := c.Flags()
 	flags.Lookup("device").Usage = "what --calibrate measures: cpu or cuda"
 	flags.StringVar(&f.profile, "profile", "", "a built-in profile's name, or a JSON file")

@@ -23,7 +23,7 @@ var byteUnits = map[string]float64{
 	"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "kb": 1e3, "mb": 1e6, "gb": 1e9,
 }
 
-func (f *collectiveFlags) messages(t dtype.Type) (messages []message, err error) {
+func (f *operationFlags) messages(t dtype.Type) (messages []message, err error) {
 	if f.shape != "" {
 		s, err := mesh.ParseShape(f.shape)
 		if err != nil || len(s) != 2 || s[0] < 1 || s[1] < 1 || s[0] > maxMessageBytes/t.Size()/s[1] {

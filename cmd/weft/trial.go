@@ -1,8 +1,6 @@
 package main
 
 import (
-	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -12,19 +10,15 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-// A trial times one collective on one rank.
+// A trial times one operation of one size, on one rank.
 type trial struct {
-	collectiveBenchmark
-	rank    *mesh.Rank
-	typ     dtype.Type
-	options ccl.Options
-	inHeap  bool
-	runs    int
-	shape   tensor.Shape
+	rank     *mesh.Rank
+	typ      dtype.Type
+	defaults ccl.Defaults
+	inHeap   bool
+	runs     int
+	shape    tensor.Shape
 }
-
-// sums reports whether each rank has a term of its own.
-func (t *trial) sums() bool { return t.name == "allreduce" || t.name == "reducescatter" }
 
 // value is an element of a rank's term. It is at most 1 in size, and exact in any type.
 func value(term, row, col int) float64 {
@@ -43,71 +37,37 @@ func each(x *tensor.Tensor, visit func(row, col int)) {
 	}
 }
 
-func (t *trial) input(like *tensor.Tensor) *tensor.Tensor {
-	term, local := 0, like.LocalShape()
-	if t.sums() {
-		term = t.rank.Index(mesh.All)
+// begin picks the number of runs for a size, unless it was given.
+func (t *trial) begin(op string, bytes int) operationResult {
+	w := t.rank.Size(mesh.All)
+	if t.runs == 0 {
+		t.runs = min(max(256<<20/max(bytes*w, 1), 10), 2000)
 	}
-	values := make([]float32, 0, local[0]*local[1])
-	each(like, func(row, col int) { values = append(values, float32(value(term, row, col))) })
-	wide := tensor.FromLocal(t.rank, values, t.shape, t.from...)
+	return operationResult{Op: op, Ranks: w, Bytes: bytes}
+}
+
+// target makes room for the operation's input.
+func (t *trial) target(where []tensor.Placement) *tensor.Tensor {
+	if t.inHeap {
+		where = append(slices.Clone(where), tensor.InHeap())
+	}
+	return tensor.Zeros(t.rank, t.typ, t.shape, where...)
+}
+
+// values is this rank's part of a term.
+func (t *trial) values(term int, where []tensor.Placement) *tensor.Tensor {
+	wide := tensor.Zeros(t.rank, dtype.F32, t.shape, where...)
 	defer wide.Free()
+	local := wide.LocalShape()
+	values := make([]float32, 0, local[0]*local[1])
+	each(wide, func(row, col int) { values = append(values, float32(value(term, row, col))) })
+	tensor.WriteLocal(wide, values)
 	return tensor.Cast(wide, t.typ)
 }
 
-func (t *trial) measure(m message) (collectiveResult, error) {
-	r, w := t.rank, t.rank.Size(mesh.All)
-	scope := tensor.Enter(r)
-	defer scope.Exit()
-	switch {
-	case m.rows != 0:
-		t.shape = tensor.Shape{m.rows, m.cols}
-	case t.name == "alltoall":
-		t.shape = tensor.Shape{w, m.elements}
-	default:
-		t.shape = tensor.Shape{m.elements, 1}
-	}
-	whole := t.shape[0] * t.shape[1] * t.typ.Size()
-	result := collectiveResult{Op: t.name, Ranks: w, Bytes: whole}
-	if t.name == "alltoall" {
-		result.Bytes /= w
-	}
-	if t.runs == 0 {
-		t.runs = min(max(256<<20/max(result.Bytes*w, 1), 10), 2000)
-	}
-
-	where := slices.Clone(t.from)
-	if t.inHeap {
-		where = append(where, tensor.InHeap())
-	}
-	x := tensor.Zeros(r, t.typ, t.shape, where...)
-	t.options.Into = tensor.Zeros(r, t.typ, t.shape, t.to...)
-	times, err := t.time(x, t.input(x))
-	if err != nil {
-		return result, err
-	}
-	worst, err := t.check(t.options.Into)
-	if err != nil {
-		return result, err
-	}
-	figures := slices.Concat(times, []float32{worst})
-	all := tensor.FromLocal(r, figures, tensor.Shape{len(figures)}, partial...)
-	if figures, err = tensor.Read[float32](ccl.AllReduce(all, mesh.All, ccl.Options{Reduce: ccl.Max})); err != nil {
-		return result, err
-	}
-	result.Median, result.MaxError = float64(median(figures[:t.runs]))/1e3, float64(figures[t.runs])
-	if result.Median > 0 {
-		result.Bus = float64(whole) * t.traffic(float64(w)) / result.Median / 1e3
-	}
-	if !(result.MaxError <= t.bound(w)) {
-		err = fmt.Errorf("%s of %d bytes is wrong by %g, where rounding explains %g", t.name, result.Bytes, result.MaxError, t.bound(w))
-	}
-	return result, err
-}
-
-// time returns the nanoseconds of each call, after a few that warm up. The
+// time returns the median microseconds of a call, after a few that warm up. The
 // input's sign alternates and ends positive, so a stale result fails the check.
-func (t *trial) time(x, source *tensor.Tensor) ([]float32, error) {
+func (t *trial) time(x, source *tensor.Tensor, call func()) (float64, error) {
 	warmUp := 2 + t.runs/10
 	times := make([]float32, 0, warmUp+t.runs)
 	for left := warmUp + t.runs - 1; left >= 0; left-- {
@@ -116,46 +76,34 @@ func (t *trial) time(x, source *tensor.Tensor) ([]float32, error) {
 		next.Free()
 		ccl.Barrier(t.rank, mesh.All)
 		if err := t.rank.Sync(); err != nil {
-			return nil, err
+			return 0, err
 		}
 		start := time.Now()
-		t.call(x, t.options)
+		call()
 		if err := t.rank.Sync(); err != nil {
-			return nil, err
+			return 0, err
 		}
 		times = append(times, float32(time.Since(start)))
 	}
-	return times[warmUp:], nil
-}
-
-// check is the largest error among this rank's elements of the result.
-func (t *trial) check(y *tensor.Tensor) (float32, error) {
-	got, err := tensor.ReadLocal[float32](y)
+	slowest, err := t.largest(times[warmUp:])
 	if err != nil {
 		return 0, err
 	}
-	terms, worst := 1, 0.0
-	if t.sums() {
-		terms = t.rank.Size(mesh.All)
-	}
-	each(y, func(row, col int) {
-		difference := float64(got[0])
-		for term := range terms {
-			difference -= value(term, row, col)
-		}
-		worst, got = max(worst, math.Abs(difference)), got[1:]
-	})
-	return float32(worst), nil
+	return float64(median(slowest)) / 1e3, nil
 }
 
-// bound is the most that rounding can cost a sum of w such values.
-func (t *trial) bound(w int) float64 {
-	if !t.sums() {
-		return 0
-	}
+// largest is the largest of each figure among the ranks.
+func (t *trial) largest(figures []float32) ([]float32, error) {
+	all := tensor.FromLocal(t.rank, figures, tensor.Shape{len(figures)}, partial...)
+	return tensor.Read[float32](ccl.AllReduce(all, mesh.All, ccl.Options{Reduce: ccl.Max}))
+}
+
+// sumBound is the most that rounding can cost a sum of every rank's term.
+func (t *trial) sumBound() float64 {
+	w := t.rank.Size(mesh.All)
 	rounding := map[dtype.Type]float64{dtype.F16: 0x1p-11, dtype.BF16: 0x1p-8}[t.typ]
-	wire := map[ccl.Wire]float64{ccl.F16: 0x1p-11, ccl.BF16: 0x1p-8, ccl.Q8: 2.2 / 128, ccl.Q6: 2.2 / 32, ccl.Q4: 2.2 / 8}[t.options.Wire]
-	if t.options.Algorithm == ccl.Ring || t.options.Algorithm == ccl.Line {
+	wire := map[ccl.Wire]float64{ccl.F16: 0x1p-11, ccl.BF16: 0x1p-8, ccl.Q8: 2.2 / 128, ccl.Q6: 2.2 / 32, ccl.Q4: 2.2 / 8}[t.defaults.Wire]
+	if t.defaults.Algorithm == ccl.Ring || t.defaults.Algorithm == ccl.Line {
 		return float64(w*w) * (rounding + wire)
 	}
 	return float64(w) * (rounding + wire)

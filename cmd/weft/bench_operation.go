@@ -1,0 +1,95 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weft/weft/dtype"
+	"github.com/weft/weft/mesh"
+	"github.com/weft/weft/tensor"
+)
+
+// operationFlags is what the benchmarks of one operation share.
+type operationFlags struct {
+	sharedFlags
+	bytes, shape string
+	runs         int
+	inHeap       bool
+}
+
+type operationResult struct {
+	Op       string  `json:"op"`
+	Ranks    int     `json:"ranks"`
+	Bytes    int     `json:"bytes"`
+	Median   float64 `json:"median_us"`
+	Bus      float64 `json:"bus_gb_per_s"`
+	MaxError float64 `json:"max_error"`
+	Separate float64 `json:"separate_us,omitempty"` // only for a norm
+}
+
+const howTimed = "The input is rewritten before each call.\nA call takes as long as its slowest rank, and the median call is reported."
+
+func (f *operationFlags) register(c *cobra.Command) {
+	f.sharedFlags.register(c)
+	flags := c.Flags()
+	flags.StringVar(&f.bytes, "bytes", "64,16KiB,1MiB", "message sizes")
+	flags.StringVar(&f.shape, "shape", "", "in place of --bytes, the whole matrix, such as 8192x7168")
+	flags.BoolVar(&f.inHeap, "in-heap", false, "place the input in the symmetric heap")
+	flags.IntVar(&f.runs, "runs", 0, "timed calls for each size (default: from 2000 for the smallest down to 10)")
+	c.MarkFlagsMutuallyExclusive("bytes", "shape")
+}
+
+// measureEach opens the mesh, and prints the result for each size.
+func (f *operationFlags) measureEach(c *cobra.Command, measure func(trial, message) (operationResult, error)) error {
+	opt, err := f.options()
+	if err != nil {
+		return err
+	}
+	if f.runs < 0 || f.runs > 1<<24 {
+		return errors.New("--runs must be from 1 to 2^24")
+	}
+	typ := cmp.Or(opt.Precision.Activations, dtype.F32)
+	messages, err := f.messages(typ)
+	if err != nil {
+		return err
+	}
+	for _, m := range messages {
+		if f.inHeap {
+			opt.Mesh.HeapBytes = max(opt.Mesh.HeapBytes, m.elements*typ.Size()+1<<20)
+		}
+	}
+	return mesh.Run(c.Context(), opt.Mesh, func(r *mesh.Rank) error {
+		for i, m := range messages {
+			scope := tensor.Enter(r)
+			result, err := measure(trial{rank: r, typ: typ, defaults: opt.Collectives, inHeap: f.inHeap, runs: f.runs}, m)
+			scope.Exit()
+			if err == nil && r.Index(mesh.All) == 0 {
+				err = f.print(c.OutOrStdout(), result, i == 0)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (f *operationFlags) print(w io.Writer, r operationResult, first bool) error {
+	if f.json {
+		return json.NewEncoder(w).Encode(r)
+	}
+	var heading, separate string
+	if r.Separate != 0 {
+		heading, separate = "  separate µs", fmt.Sprintf(" %12.2f", r.Separate)
+	}
+	if first {
+		fmt.Fprintf(w, "%-13s %5s %12s %12s %10s %10s%s\n", "op", "ranks", "bytes", "median µs", "bus GB/s", "max error", heading)
+	}
+	_, err := fmt.Fprintf(w, "%-13s %5d %12d %12.2f %10.2f %10.2g%s\n", r.Op, r.Ranks, r.Bytes, r.Median, r.Bus, r.MaxError, separate)
+	return err
+}
