@@ -133,15 +133,23 @@ func TestRedistributeBetweenAllLayouts(t *testing.T) {
 
 func TestScalesFollowTheCodes(t *testing.T) {
 	meshtest.Everywhere(t, []mesh.Shape{{1}, {3}, {2, 2}}, func(r *mesh.Rank) {
-		x, _ := meshtest.Terms(r, 1, dtype.F32, tensor.Shape{5, 9})
-		q := quant.Quantize(x, quant.Format{Type: dtype.FP8E4M3})
-		want := meshtest.Local(quant.Dequantize(q, dtype.F32))
-		rows, columns := tensor.Shard(mesh.Axis0, 0), tensor.Shard(mesh.Axis0, 1)
-		for i, next := range [][]tensor.Placement{{rows}, nil, {rows}, {columns}, {rows.Unit(4)}, {rows}, {columns, tensor.Shard(mesh.Axis1, 0)}, nil} {
-			q = ccl.Redistribute(q, next...)
-			holds(fmt.Sprintf("step %d", i), quant.Dequantize(q, dtype.F32), want)
+		for _, f := range meshtest.Formats {
+			width, unit := 160, meshtest.Unit(f)
+			if f.Group == 0 && f.Type != dtype.FP4E2M1 {
+				width, unit = 9, 1
+			}
+			x, values := meshtest.Terms(r, 1, dtype.F32, tensor.Shape{5, width})
+			q, want := quant.Quantize(x, f), meshtest.Quantize(values[0], width, f).Values
+			rows, columns := tensor.Shard(mesh.Axis0, 0), tensor.Shard(mesh.Axis0, 1).Unit(unit)
+			for i, next := range [][]tensor.Placement{
+				{rows}, nil, {rows}, {columns}, {columns.Unit(3 * unit)}, {rows.Unit(4)}, {rows}, {columns, tensor.Shard(mesh.Axis1, 0)}, nil,
+			} {
+				q = ccl.Redistribute(q, next...)
+				holds(fmt.Sprintf("%v, step %d", f, i), quant.Dequantize(q, dtype.F32), want)
+			}
+			holds(fmt.Sprint(f, " on a ring"), quant.Dequantize(ccl.AllGather(ccl.Redistribute(q, columns), mesh.Axis0, ccl.Options{Algorithm: ccl.Ring}), dtype.F32), want)
+			holds(fmt.Sprint(f, " broadcast"), quant.Dequantize(ccl.Broadcast(q, mesh.All, 0), dtype.F32), want)
 		}
-		holds("broadcast", quant.Dequantize(ccl.Broadcast(q, mesh.All, 0), dtype.F32), want)
 	})
 }
 

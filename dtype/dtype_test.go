@@ -32,6 +32,10 @@ func TestTypes(t *testing.T) {
 	checkType[int32](t, dtype.I32, "i32", false, true)
 	checkType[int64](t, dtype.I64, "i64", false, true)
 	checkType[dtype.Float8E4M3](t, dtype.FP8E4M3, "fp8e4m3", false, false)
+	checkType[dtype.Float8E5M2](t, dtype.FP8E5M2, "fp8e5m2", false, false)
+	checkType[int8](t, dtype.I8, "i8", false, false)
+	checkType[dtype.Float8E8M0](t, dtype.E8M0, "e8m0", false, false)
+	assert.Equal(t, []int{0, 1, 1, 2, 16}, []int{dtype.FP4E2M1.Bytes(0), dtype.FP4E2M1.Size(), dtype.FP4E2M1.Bytes(2), dtype.FP4E2M1.Bytes(3), dtype.FP4E2M1.Bytes(32)})
 }
 
 func TestWhatIsNotAType(t *testing.T) {

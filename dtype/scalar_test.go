@@ -23,6 +23,7 @@ type format struct {
 	fraction, bias int
 	largest        uint32 // the code of the largest finite value
 	infinite       bool   // the code after that is infinity, not NaN
+	saturates      bool   // so that nothing narrows to that infinity
 
 	narrow func(float32) uint32
 	widen  func(uint32) float32
@@ -44,9 +45,19 @@ var formats = []format{
 		narrow: func(f float32) uint32 { return uint32(dtype.ToFloat8E4M3(f)) },
 		widen:  func(code uint32) float32 { return dtype.Float8E4M3(code).Float32() },
 	},
+	{
+		Type: dtype.FP8E5M2, fraction: 2, bias: 15, largest: 0x7b, infinite: true, saturates: true,
+		narrow: func(f float32) uint32 { return uint32(dtype.ToFloat8E5M2(f)) },
+		widen:  func(code uint32) float32 { return dtype.Float8E5M2(code).Float32() },
+	},
+	{
+		Type: dtype.FP4E2M1, fraction: 1, bias: 1, largest: 7,
+		narrow: func(f float32) uint32 { return uint32(dtype.ToFloat4E2M1(f)) },
+		widen:  func(code uint32) float32 { return dtype.Float4E2M1(code).Float32() },
+	},
 }
 
-func (f format) signBit() uint32 { return 1 << (8*f.Size() - 1) }
+func (f format) signBit() uint32 { return 1 << (f.Bytes(8) - 1) }
 
 // magnitude is what an unsigned code stands for, were there no infinity or NaN.
 func (f format) magnitude(code uint32) float64 {
@@ -77,7 +88,7 @@ func (f format) value(code uint32) float64 {
 // infinity competes as the value that would follow the largest.
 func (f format) nearest(x float64) uint32 {
 	top := f.largest
-	if f.infinite {
+	if f.infinite && !f.saturates {
 		top++
 	}
 	above := uint32(sort.Search(int(top), func(code int) bool { return f.magnitude(uint32(code)) > x }))
@@ -104,7 +115,9 @@ func TestEveryCodeWidensAndReturns(t *testing.T) {
 				continue
 			}
 			require.Equal(t, math.Float64bits(want), math.Float64bits(float64(got)), "%#x widens to %g, not %g", code, got, want)
-			require.Equal(t, code, f.narrow(got), "%g", got)
+			if !f.saturates || !math.IsInf(want, 0) {
+				require.Equal(t, code, f.narrow(got), "%g", got)
+			}
 		}
 	})
 }
@@ -138,14 +151,14 @@ func TestNarrowingIsToNearestEven(t *testing.T) {
 }
 
 // A payload in the dropped bits alone must not leave an infinity, and a full
-// one must not carry into the sign.
+// one must not carry into the sign. FP4 has no NaN, and leaves that to its scale.
 func TestNaNStaysNaN(t *testing.T) {
 	eachFormat(t, func(t *testing.T, f format) {
 		for place := range 23 {
 			for _, payload := range []uint32{1 << place, 2<<place - 1, 1<<23 - 1<<place} {
 				for _, bits := range []uint32{0x7f800000 | payload, 0xff800000 | payload} {
 					code := f.narrow(math.Float32frombits(bits))
-					assert.True(t, math.IsNaN(f.value(code)), "%#x narrows to %#x", bits, code)
+					assert.True(t, math.IsNaN(f.value(code)) || f.Type == dtype.FP4E2M1 && code == 0, "%#x narrows to %#x", bits, code)
 				}
 			}
 		}
@@ -171,7 +184,7 @@ func TestAgreesWithPython(t *testing.T) {
 				continue
 			}
 			var results []byte
-			for code := uint64(0); code < 1<<(8*from.Size()); code += stride {
+			for code := uint64(0); code < 1<<from.Bytes(8); code += stride {
 				if x := from.widen(uint32(code)); !math.IsNaN(float64(x)) {
 					results = binary.LittleEndian.AppendUint32(results, to.narrow(x))[:len(results)+to.Size()]
 				}
@@ -179,5 +192,19 @@ func TestAgreesWithPython(t *testing.T) {
 			digests[fmt.Sprint(from.Type, " to ", to.Type)] = fmt.Sprintf("%x", sha256.Sum256(results))
 		}
 	}
+	var powers []byte
+	for e := range dtype.Float8E8M0(255) {
+		powers = binary.LittleEndian.AppendUint32(powers, math.Float32bits(e.Float32()))
+	}
+	digests["e8m0 to f32"] = fmt.Sprintf("%x", sha256.Sum256(powers))
+	assert.True(t, math.IsNaN(float64(dtype.Float8E8M0(255).Float32())))
 	assert.Equal(t, python.Digests, digests)
+}
+
+func TestInt8RoundsToEvenAndSaturates(t *testing.T) {
+	for x, want := range map[float64]int8{
+		0.5: 0, 0.50001: 1, 1.5: 2, 2.5: 2, -2.5: -2, 126.5: 126, 127.5: 127, -127.6: -127, -128: -127, 1e30: 127, math.Inf(-1): -127, math.NaN(): 0,
+	} {
+		assert.Equal(t, want, dtype.ToInt8(float32(x)), "%g", x)
+	}
 }

@@ -2,6 +2,7 @@ package norm_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -39,6 +40,21 @@ func routes() []route {
 	}
 }
 
+// format takes turns among those whose groups the route does not cut.
+func format(r *mesh.Rank, way route, shape tensor.Shape, turn int) quant.Format {
+	work := core.Inside(tensor.Zeros(r, dtype.F32, shape, way.residual...))
+	for turn += r.Size(mesh.All) + shape[0] + len(way.x); ; turn++ {
+		f := meshtest.Formats[turn%len(meshtest.Formats)]
+		q, cuts := core.Format(f).Quant("", 0), []core.Range{}
+		if axis, split := work.Layout.Splitting(1); split {
+			cuts = work.Layout[axis].Ranges
+		}
+		if q.Fits(shape[1]) == nil && !slices.ContainsFunc(cuts, func(c core.Range) bool { return !q.Aligns(c, shape[1]) }) {
+			return f
+		}
+	}
+}
+
 // compare runs one fused call and the separate calls that it stands for.
 func compare(r *mesh.Rank, way route, shape tensor.Shape, variant int) {
 	scope := tensor.Enter(r)
@@ -46,7 +62,7 @@ func compare(r *mesh.Rank, way route, shape tensor.Shape, variant int) {
 	typ, centre := meshtest.Floats[variant%3], variant&1 != 0
 	f := norm.Fusion{NoGather: variant&4 != 0}
 	if variant&2 != 0 {
-		f.Quant = fp8
+		f.Quant = format(r, way, shape, variant)
 	}
 	x, _ := meshtest.Terms(r, 1, typ, shape, way.x...)
 	residual, _ := meshtest.Terms(r, 50, typ, shape, way.residual...)
@@ -63,8 +79,8 @@ func compare(r *mesh.Rank, way route, shape tensor.Shape, variant int) {
 	want := ccl.Redistribute(plain.Forward(wantSum))
 	meshtest.Same(what+": the sum", meshtest.Local(sum), meshtest.Local(wantSum))
 	meshtest.Near(what, meshtest.Local(want), ref.apply(meshtest.Whole(wantSum)), tolerance(typ))
-	if y = ccl.Redistribute(y); f.Quant == fp8 {
-		want = quant.Quantize(want, fp8)
+	if y = ccl.Redistribute(y); f.Quant.Type != 0 {
+		want = quant.Quantize(want, f.Quant)
 		meshtest.Same(what+": the scales", meshtest.Local(quant.Scales(y)), meshtest.Local(quant.Scales(want)))
 	}
 	meshtest.Same(what, meshtest.Local(y), meshtest.Local(want))
@@ -75,6 +91,35 @@ func TestFusedHasTheBitsOfSeparateCalls(t *testing.T) {
 		for i, way := range routes() {
 			for variant := range 8 {
 				compare(r, way, []tensor.Shape{{1, 576}, {3, 32}, {19, 49}}[(i+variant)%3], variant)
+			}
+		}
+	})
+}
+
+func TestEveryCombinationOfResidualFormatAndGather(t *testing.T) {
+	shape := tensor.Shape{4, 288}
+	meshtest.Each(t, []mesh.Shape{{3}}, func(r *mesh.Rank) {
+		x, _ := meshtest.Terms(r, 1, dtype.BF16, shape, tensor.Partial(mesh.Axis0))
+		for _, where := range [][]tensor.Placement{{tensor.Shard(mesh.Axis0, 0)}, nil, {tensor.Shard(mesh.Axis0, 1).Unit(128)}} {
+			for variant := range 8 {
+				var residual *tensor.Tensor
+				sum, centre := ccl.Redistribute(x, where...), variant&1 != 0
+				if variant&2 != 0 {
+					residual, _ = meshtest.Terms(r, 50, dtype.BF16, shape, where...)
+					sum = tensor.Add(sum, residual)
+				} else if len(where) > 0 && sum.LocalShape()[1] < shape[1] {
+					continue // only a residual picks that route
+				}
+				plain, _ := newNorm(r, centre, shape[1], norm.Fusion{})
+				values := meshtest.Whole(plain.Forward(sum))
+				for _, f := range meshtest.Formats {
+					fusion := norm.Fusion{Quant: f, Scatter: where != nil, NoGather: variant&4 != 0}
+					n, _ := newNorm(r, centre, shape[1], fusion)
+					y, _ := n.AddForward(x, residual)
+					what := fmt.Sprintf("%T%+v to %v", n, fusion, sum)
+					meshtest.Check((y.Placements() == nil) == (where == nil || !fusion.NoGather), "%s gave %v", what, y)
+					meshtest.Same(what, meshtest.Whole(quant.Dequantize(y, dtype.F32)), meshtest.Quantize(values, shape[1], f).Values)
+				}
 			}
 		}
 	})
@@ -136,11 +181,13 @@ func TestFusedIsOneOperation(t *testing.T) {
 	require.NoError(t, meshtest.Run(t, mesh.Config{Shape: mesh.Shape{4}, Device: mesh.Meta}, func(r *mesh.Rank) {
 		for _, way := range routes()[:2] {
 			x, residual := tensor.Zeros(r, dtype.BF16, tensor.Shape{8, 576}, way.x...), tensor.Zeros(r, dtype.BF16, tensor.Shape{8, 576}, way.residual...)
-			n, _ := newNorm(r, false, 576, norm.Fusion{Quant: fp8})
-			var ops []device.Op
-			core.Inside(r).Device.(*meta.Device).Report = func(op device.Op) { ops = append(ops, op) }
-			n.AddForward(x, residual)
-			meshtest.Check(len(ops) == 1, "a residual %v took %d operations", residual, len(ops))
+			for _, f := range noneAndFormats {
+				n, _ := newNorm(r, false, 576, norm.Fusion{Quant: f})
+				var ops []device.Op
+				core.Inside(r).Device.(*meta.Device).Report = func(op device.Op) { ops = append(ops, op) }
+				n.AddForward(x, residual)
+				meshtest.Check(len(ops) == 1, "%v with a residual %v took %d operations", f, residual, len(ops))
+			}
 		}
 	}))
 }

@@ -18,6 +18,8 @@ import (
 type normer interface {
 	Forward(*tensor.Tensor) *tensor.Tensor
 	AddForward(x, residual *tensor.Tensor) (y, sum *tensor.Tensor)
+	Measure(*tensor.Tensor) *tensor.Tensor
+	Apply(x, statistics *tensor.Tensor) *tensor.Tensor
 }
 
 // reference is a norm in float64.
@@ -133,6 +135,9 @@ func TestMisuse(t *testing.T) {
 		"must be f32, f16 or bf16": func(r *mesh.Rank) { norm.RMS{}.Forward(tensor.Zeros(r, dtype.I32, rows)) },
 		"columns would count twice": func(r *mesh.Rank) {
 			norm.RMS{}.Forward(zeros(r, rows, tensor.Shard(mesh.Axis0, 1).Ranges(tensor.Range{End: 5}, tensor.Range{Start: 4, End: 8})))
+		},
+		"would cut a group of 64": func(r *mesh.Rank) {
+			norm.RMS{Fusion: norm.Fusion{Quant: quant.Format{Type: dtype.I8, Group: 64}}}.Forward(zeros(r, tensor.Shape{2, 192}, tensor.Shard(mesh.Axis0, 1)))
 		},
 		"cannot quantise to f16": func(r *mesh.Rank) {
 			norm.RMS{Fusion: norm.Fusion{Quant: quant.Format{Type: dtype.F16}}}.Forward(zeros(r, rows))
