@@ -53,20 +53,20 @@ func (r *rig) rubbish(bytes int) device.Ptr {
 
 // values is n random elements between −1 and 1. Long runs repeat, to be quick.
 func (r *rig) values(t dtype.Type, n int) []byte {
-	x := make([]float32, min(n, 100003))
+	x := make([]float32, min(n, 100006))
 	for i := range x {
 		x[i] = 2*r.random.Float32() - 1
 	}
-	b := make([]byte, n*t.Size())
+	b := make([]byte, t.Bytes(n))
 	simd.Narrow(b, x, t)
-	for filled := len(x) * t.Size(); filled < len(b); filled *= 2 {
+	for filled := t.Bytes(len(x)); filled < len(b); filled *= 2 {
 		copy(b[filled:], b[:filled])
 	}
 	return b
 }
 
 func (r *rig) array(t dtype.Type, n int) device.Ptr {
-	p := r.rubbish(n * t.Size())
+	p := r.rubbish(t.Bytes(n))
 	r.Upload(p, r.values(t, n))
 	return p
 }
@@ -83,6 +83,33 @@ func (r *rig) matrix(t dtype.Type, rows, cols int) device.Matrix {
 	m := device.Matrix{Data: r.rubbish(r.MatrixBytes(device.Matrix{Type: t, Rows: rows, Cols: cols})), Type: t, Rows: rows, Cols: cols}
 	r.LoadMatrix(m, 0, device.HostMatrix{Data: r.values(t, rows*cols), Rows: rows, Cols: cols, RowStride: cols, ColStride: 1})
 	return m
+}
+
+// codes is random rows in a format.
+func (r *rig) codes(q device.Quant, rows, cols int) (codes, scales device.Ptr) {
+	n := rows * q.Scales(cols)
+	codes, scales = r.array(q.Codes, rows*cols), r.rubbish(q.ScaleType().Bytes(n))
+	for i := range n {
+		if q.ScaleType() == dtype.F32 {
+			view[float32](scales, n)[i] = 1 + r.random.Float32()
+		} else {
+			view[byte](scales, n)[i] = byte(125 + r.random.IntN(4))
+		}
+	}
+	return codes, scales
+}
+
+// weight is a matrix in a format, or of floats if that has a float's type.
+func (r *rig) weight(q device.Quant, rows, cols int) device.Matrix {
+	if q.Codes.IsFloat() {
+		return r.matrix(q.Codes, rows, cols)
+	}
+	op := device.Pack{Dst: device.Matrix{Type: q.Codes, Group: q.Group, Rows: rows, Cols: cols}, Rows: rows}
+	op.Dst.Data = r.rubbish(r.MatrixBytes(op.Dst))
+	op.Codes, op.Scales = r.codes(q, rows, cols)
+	r.Run(&op)
+	r.Free(op.Codes)
+	return op.Dst
 }
 
 func (r *rig) read(p device.Ptr, bytes int) []byte {

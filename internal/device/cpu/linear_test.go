@@ -14,22 +14,27 @@ import (
 
 func TestLinearBitsIgnoreThreadsAndBatch(t *testing.T) {
 	cases := []struct {
-		weight, x, dst        dtype.Type
+		weight                device.Quant
+		x, dst                dtype.Type
 		rows, outputs, inputs int
 		bias                  bool
 	}{
-		{dtype.BF16, dtype.F32, dtype.F32, 41, 389, 2*slabDepth + 3, true},
-		{dtype.F16, dtype.BF16, dtype.BF16, blockRows + 7, 70, slabDepth + 1, true},
-		{dtype.F32, dtype.F16, dtype.F32, 29, 1024, slabDepth, false},
-		{dtype.BF16, dtype.F32, dtype.F32, batchRows + 5, 33, 17, false},
-		{dtype.F16, dtype.F32, dtype.F32, 30, 40, 0, true},
+		{device.Quant{Codes: dtype.BF16}, dtype.F32, dtype.F32, 41, 389, 2*slabDepth + 3, true},
+		{device.Quant{Codes: dtype.F16}, dtype.BF16, dtype.BF16, blockRows + 7, 70, slabDepth + 1, true},
+		{device.Quant{Codes: dtype.F32}, dtype.F16, dtype.F32, 29, 1024, slabDepth, false},
+		{device.Quant{Codes: dtype.BF16}, dtype.F32, dtype.F32, batchRows + 5, 33, 17, false},
+		{device.Quant{Codes: dtype.F16}, dtype.F32, dtype.F32, 30, 40, 0, true},
+		{device.Quant{Codes: dtype.I8}, dtype.F32, dtype.F32, 14, 389, 2*slabDepth + 3, true},
+		{device.Quant{Codes: dtype.FP8E4M3, Group: 128}, dtype.BF16, dtype.F32, 14, 70, 2*slabDepth + 21, true},
+		{device.Quant{Codes: dtype.FP8E5M2}, dtype.F32, dtype.F32, 14, 33, 50, false},
+		{device.Quant{Codes: dtype.FP4E2M1, Group: 32}, dtype.F32, dtype.F32, 14, 170, slabDepth + 32, true},
 	}
 	onEverySet(t, func(t *testing.T) {
 		for _, c := range cases {
 			var want []byte
 			for _, threads := range []int{1, 2, 5} {
 				r := newRig(t, threads)
-				whole := device.Linear{X: r.array(c.x, c.rows*c.inputs), W: r.matrix(c.weight, c.outputs, c.inputs), Type: c.x, DstType: c.dst}
+				whole := device.Linear{X: r.array(c.x, c.rows*c.inputs), W: r.weight(c.weight, c.outputs, c.inputs), Type: c.x, DstType: c.dst}
 				if c.bias {
 					whole.Bias = r.array(dtype.F32, c.outputs)
 				}
@@ -97,14 +102,17 @@ func BenchmarkLinear(b *testing.B) {
 		{"SmolLM2-135M", 30, 576, 960, 1536, 49152},
 		{"Llama-3.2-1B", 4, 2048, 3072, 8192, 128256 / 4}, // a quarter of it
 	} {
-		for _, typ := range []dtype.Type{dtype.BF16, dtype.F16, dtype.F32} {
-			b.Run(fmt.Sprint(model.name, "/", typ), func(b *testing.B) {
+		for _, q := range []device.Quant{
+			{Codes: dtype.BF16}, {Codes: dtype.F16}, {Codes: dtype.F32},
+			{Codes: dtype.I8}, {Codes: dtype.I8, Group: 32}, {Codes: dtype.FP8E4M3}, {Codes: dtype.FP4E2M1, Group: 32},
+		} {
+			b.Run(fmt.Sprint(model.name, "/", q.Codes, ",group=", q.Group), func(b *testing.B) {
 				r, h := newRig(b, 0), model.hidden
 				var weights []device.Matrix
 				for range model.layers {
-					weights = append(weights, r.matrix(typ, model.qkv, h), r.matrix(typ, h, h), r.matrix(typ, 2*model.mlp, h), r.matrix(typ, h, model.mlp))
+					weights = append(weights, r.weight(q, model.qkv, h), r.weight(q, h, h), r.weight(q, 2*model.mlp, h), r.weight(q, h, model.mlp))
 				}
-				head := r.matrix(typ, model.ids, h)
+				head := r.weight(q, model.ids, h)
 				x, dst := r.array(dtype.F32, 512*model.mlp), r.rubbish(4*max(512*2*model.mlp, 64*model.ids))
 				for _, rows := range []int{1, 2, 4, 8, 12, 16, 32, 64, 512} {
 					b.Run(fmt.Sprint("rows=", rows), func(b *testing.B) {
@@ -117,7 +125,7 @@ func BenchmarkLinear(b *testing.B) {
 							ops = append(ops, &device.Linear{Dst: dst, X: x, W: w, Type: dtype.F32, DstType: dtype.F32, Rows: rows})
 							elements += w.Rows * w.Cols
 						}
-						r.race(b, ops, elements*typ.Size(), 2*rows*elements)
+						r.race(b, ops, q.Codes.Bytes(elements), 2*rows*elements)
 					})
 				}
 			})

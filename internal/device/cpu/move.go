@@ -20,8 +20,9 @@ type mover struct {
 
 	values, decoded []float32
 	weight, bias    []float32
-	scales          []float32
-	powers          []byte
+	row, scales     []float32
+	powers, rounded []byte
+	terms           [][]byte
 	integers        []int64
 	_               [64]byte
 }
@@ -64,15 +65,19 @@ func (m *mover) tile(move *device.Move, t, size int) {
 	}
 	from, to := &move.Src[0], &move.Dst[0]
 	plain := len(move.Src) == 1 && from.Type == to.Type && from.Codec == to.Codec
+	direct := summable(move) && to.Type == from.Type && to.Codec == 0
 	for i, end := first, min(first+size, move.Count); i < end; {
 		n := dense(move.Dst, i, dense(move.Src, i, end-i))
-		if !plain {
+		if !plain && (!direct || len(move.Dst) > 1) {
 			n = min(n, spanElements)
 		}
 		s := span{first, i, n}
 		switch {
 		case plain:
 			m.spread(move.Dst, s, m.bytes(&move.Src[0], s))
+		case direct:
+			(&simd.Total{Dst: m.bytes(to, s), Sources: m.sources(move, s), Count: n, Type: to.Type}).Run()
+			m.spread(move.Dst[1:], s, m.bytes(to, s))
 		case from.Type.IsInteger():
 			m.encodeIntegers(move.Dst, s, m.combineIntegers(move, s))
 		case to.Type == dtype.F32 && to.Codec == 0 && len(move.Src) > 1:
@@ -84,6 +89,20 @@ func (m *mover) tile(move *device.Move, t, size int) {
 		}
 		i += n
 	}
+}
+
+// summable reports whether a [simd.Total] can combine a move's sources.
+func summable(move *device.Move) bool {
+	from := &move.Src[0]
+	return (move.Reduce == device.Sum || len(move.Src) == 1) && from.Codec == 0 && (from.Type.IsFloat() || from.Type.IsInteger())
+}
+
+func (m *mover) sources(move *device.Move, s span) [][]byte {
+	sources := grow(&m.terms, len(move.Src))
+	for k := range sources {
+		sources[k] = m.bytes(&move.Src[k], s)
+	}
+	return sources
 }
 
 // A span is n adjacent elements from i on, in the tile that starts at first.

@@ -15,46 +15,60 @@ func (m *mover) rows(move *device.Move, first, end int) {
 	}
 	r := move.Rows
 	weight, bias := m.affine(r)
-	scales := r.Quant.Scales(r.Width)
+	scales, x := r.Quant.Scales(r.Width), growAligned(&m.row, r.Width)
 	for row := first; row < end; row++ {
 		s, entries := span{first * r.Width, row * r.Width, r.Width}, span{first * scales, row * scales, scales}
-		x := grow(&m.values, r.Width)
-		if values := m.combine(move, s, x); len(move.Src) == 1 && move.Src[0].Type == dtype.F32 {
-			copy(x, values)
-		}
 		if r.SrcScales.Present() {
+			simd.Widen(x, m.bytes(&move.Src[0], s), r.Quant.Codes)
 			applyScales(x, r.Quant, m.at(&r.SrcScales, entries.first, entries.i), &m.scales)
+			simd.Round(x, lastRounding(move))
+			m.encode(move.Dst, s, x)
+			continue
 		}
-		if len(move.Src) > 1 || move.Src[0].Type != r.Type {
-			simd.Round(x, r.Type)
-		}
-		if r.Residual.Present() {
-			simd.Add(x, x, m.decode(&r.Residual, s, &m.decoded))
-			simd.Round(x, r.Type)
-		}
-		if r.NewResidual.Present() {
-			simd.Narrow(m.bytes(&r.NewResidual, s), x, r.Type)
-		}
+		m.total(move, s, x)
+		largest := float32(unknown)
 		if r.Norm != device.NoNorm {
 			if r.Statistics.Present() && r.Parts == 0 {
 				own := measure(r.Norm, x)
 				copy(m.statistics(r, first, row), own[:])
 				continue
 			}
-			m.normalize(r, x, first, row)
-			if weight != nil {
-				simd.Mul(x, x, weight)
-			}
-			if bias != nil {
-				simd.Add(x, x, bias)
-			}
-			simd.Round(x, r.Type)
+			largest = simd.Affine(x, weight, bias, m.standardize(r, x, first, row), lastRounding(move))
 		}
-		if r.Quant.Present() && !r.SrcScales.Present() {
-			simd.DivideGroups(m.publishScales(r, x, entries), x, groupOf(r.Quant, r.Width))
+		if !r.Quant.Present() {
+			m.encode(move.Dst, s, x)
+		} else if scales := m.publishScales(r, x, largest, entries); len(move.Dst) > 0 {
+			codes := m.bytes(&move.Dst[0], s)
+			simd.Quantise(codes, x, scales, r.Quant.Group, r.Quant.Codes)
+			m.spread(move.Dst[1:], s, codes)
 		}
-		m.encode(move.Dst, s, x)
 	}
+}
+
+// lastRounding is the type that the last stage must round to. It need not round
+// at all if its destination is about to do the same.
+func lastRounding(move *device.Move) dtype.Type {
+	if len(move.Dst) > 0 && move.Dst[0].Type == move.Rows.Type {
+		return dtype.F32
+	}
+	return move.Rows.Type
+}
+
+// total fills x with a row as far as its new residual, which it stores.
+func (m *mover) total(move *device.Move, s span, x []float32) {
+	r := move.Rows
+	t := simd.Total{Values: x, Sources: m.sources(move, s), Count: s.n, Type: r.Type}
+	if !summable(move) || move.Src[0].Type != r.Type {
+		t.Sources = append(t.Sources[:0], grow(&m.rounded, r.Type.Bytes(s.n)))
+		simd.Narrow(t.Sources[0], m.combine(move, s, x), r.Type)
+	}
+	if r.Residual.Present() {
+		t.Residual = m.bytes(&r.Residual, s)
+	}
+	if r.NewResidual.Present() {
+		t.Dst = m.bytes(&r.NewResidual, s)
+	}
+	t.Run()
 }
 
 // affine returns a norm's weight, offset included, and its bias. Either may be nil.
@@ -108,7 +122,8 @@ func (a *moments) merge(kind device.NormKind, b []float64) {
 	}
 }
 
-func (m *mover) normalize(r *device.Rows, x []float32, first, row int) {
+// standardize returns the factor that x still needs to be normal.
+func (m *mover) standardize(r *device.Rows, x []float32, first, row int) float32 {
 	var all moments
 	width := r.FullWidth
 	if r.Parts == 0 {
@@ -118,14 +133,17 @@ func (m *mover) normalize(r *device.Rows, x []float32, first, row int) {
 		all.merge(r.Norm, m.statistics(r, first, part*r.Count+row))
 	}
 	if r.Norm == device.RMSNorm {
-		simd.Scale(x, x, float32(1/math.Sqrt(all[0]/float64(width)+r.Eps)))
-	} else {
-		simd.Standardize(x, x, all[1], 1/math.Sqrt(all[2]/float64(width)+r.Eps))
+		return float32(1 / math.Sqrt(all[0]/float64(width)+r.Eps))
 	}
+	simd.Standardize(x, x, all[1], 1/math.Sqrt(all[2]/float64(width)+r.Eps))
+	return 1
 }
 
+// unknown stands for the largest magnitude of a row that has not been measured.
+const unknown = -1
+
 // publishScales returns the scales that a row is to be quantised by.
-func (m *mover) publishScales(r *device.Rows, x []float32, entries span) []float32 {
+func (m *mover) publishScales(r *device.Rows, x []float32, largest float32, entries span) []float32 {
 	scales := grow(&m.scales, entries.n)
 	stored := view[byte](addressOf(scales), 4*len(scales))
 	switch {
@@ -134,7 +152,12 @@ func (m *mover) publishScales(r *device.Rows, x []float32, entries span) []float
 	case r.GivenScales.Present():
 		copy(stored, m.bytes(&r.GivenScales, entries))
 	default:
-		stored = computeScales(scales, x, r.Quant, &m.powers)
+		if len(scales) == 1 && largest != unknown {
+			scales[0] = largest
+		} else {
+			simd.GroupMaxima(x, scales, r.Quant.Group)
+		}
+		stored = computeScales(scales, r.Quant, &m.powers)
 	}
 	m.spread(r.DstScales, entries, stored)
 	return scales

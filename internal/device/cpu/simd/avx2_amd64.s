@@ -435,6 +435,42 @@ done2:
 	VZEROUPPER
 	RET
 
+// func squaresAVX2(x []float32, s *byte)
+// Requires: AVX, FMA3
+TEXT ·squaresAVX2(SB), NOSPLIT, $0-32
+	MOVQ    s+24(FP), AX
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS 64(AX), Y2
+	VMOVUPS 96(AX), Y3
+	MOVQ    x_len+8(FP), CX
+	MOVQ    x_base+0(FP), DX
+	CMPQ    CX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	VCVTPS2PD   (DX), Y4
+	VFMADD231PD Y4, Y4, Y0
+	VCVTPS2PD   16(DX), Y4
+	VFMADD231PD Y4, Y4, Y1
+	VCVTPS2PD   32(DX), Y4
+	VFMADD231PD Y4, Y4, Y2
+	VCVTPS2PD   48(DX), Y4
+	VFMADD231PD Y4, Y4, Y3
+	ADDQ        $+64, DX
+	SUBQ        $+16, CX
+	CMPQ        CX, $+15
+	JG          loop1
+
+done2:
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y2, 64(AX)
+	VMOVUPS Y3, 96(AX)
+	VZEROUPPER
+	RET
+
 // func absMaxAVX2(x []float32, m *byte)
 // Requires: AVX, AVX2
 TEXT ·absMaxAVX2(SB), NOSPLIT, $0-32
@@ -610,12 +646,12 @@ TEXT ·narrowBF16AVX2(SB), NOSPLIT, $0-48
 loop1:
 	VMOVUPS      (CX), Y0
 	VBROADCASTSS constants<>+8(SB), Y1
-	VPSRLD       $0x10, Y0, Y2
-	VBROADCASTSS constants<>+12(SB), Y3
-	VANDPS       Y3, Y2, Y2
-	VBROADCASTSS constants<>+16(SB), Y3
-	VPADDD       Y3, Y0, Y3
-	VPADDD       Y2, Y3, Y2
+	VBROADCASTSS constants<>+12(SB), Y2
+	VPADDD       Y2, Y0, Y2
+	VPSRLD       $0x10, Y0, Y3
+	VBROADCASTSS constants<>+16(SB), Y4
+	VANDPS       Y4, Y3, Y3
+	VPADDD       Y3, Y2, Y2
 	VPSRLD       $0x10, Y2, Y2
 	VCMPPS       $0x03, Y0, Y0, Y0
 	VBLENDVPS    Y0, Y1, Y2, Y0
@@ -624,12 +660,12 @@ loop1:
 	VMOVDQU      X1, (DX)
 	VMOVUPS      32(CX), Y0
 	VBROADCASTSS constants<>+8(SB), Y1
-	VPSRLD       $0x10, Y0, Y2
-	VBROADCASTSS constants<>+12(SB), Y3
-	VANDPS       Y3, Y2, Y2
-	VBROADCASTSS constants<>+16(SB), Y3
-	VPADDD       Y3, Y0, Y3
-	VPADDD       Y2, Y3, Y2
+	VBROADCASTSS constants<>+12(SB), Y2
+	VPADDD       Y2, Y0, Y2
+	VPSRLD       $0x10, Y0, Y3
+	VBROADCASTSS constants<>+16(SB), Y4
+	VANDPS       Y4, Y3, Y3
+	VPADDD       Y3, Y2, Y2
 	VPSRLD       $0x10, Y2, Y2
 	VCMPPS       $0x03, Y0, Y0, Y0
 	VBLENDVPS    Y0, Y1, Y2, Y0
@@ -669,13 +705,13 @@ loop1:
 	VMULPS       Y5, Y2, Y5
 	VCMPPS       $0x11, Y4, Y2, Y4
 	VBLENDVPS    Y4, Y5, Y3, Y3
-	VBROADCASTSS constants<>+36(SB), Y4
-	VBROADCASTSS constants<>+40(SB), Y5
-	VCMPPS       $0x00, Y4, Y2, Y2
-	VBLENDVPS    Y2, Y5, Y3, Y2
 	VXORPS       Y1, Y0, Y0
 	VPSLLD       $0x18, Y0, Y0
-	VORPS        Y0, Y2, Y0
+	VORPS        Y0, Y3, Y0
+	VBROADCASTSS constants<>+36(SB), Y1
+	VBROADCASTSS constants<>+40(SB), Y3
+	VCMPPS       $0x00, Y1, Y2, Y1
+	VBLENDVPS    Y1, Y3, Y0, Y0
 	VMOVUPS      Y0, (CX)
 	VPMOVZXBD    8(DX), Y0
 	VBROADCASTSS constants<>+20(SB), Y1
@@ -689,13 +725,13 @@ loop1:
 	VMULPS       Y5, Y2, Y5
 	VCMPPS       $0x11, Y4, Y2, Y4
 	VBLENDVPS    Y4, Y5, Y3, Y3
-	VBROADCASTSS constants<>+36(SB), Y4
-	VBROADCASTSS constants<>+40(SB), Y5
-	VCMPPS       $0x00, Y4, Y2, Y2
-	VBLENDVPS    Y2, Y5, Y3, Y2
 	VXORPS       Y1, Y0, Y0
 	VPSLLD       $0x18, Y0, Y0
-	VORPS        Y0, Y2, Y0
+	VORPS        Y0, Y3, Y0
+	VBROADCASTSS constants<>+36(SB), Y1
+	VBROADCASTSS constants<>+40(SB), Y3
+	VCMPPS       $0x00, Y1, Y2, Y1
+	VBLENDVPS    Y1, Y3, Y0, Y0
 	VMOVUPS      Y0, 32(CX)
 	ADDQ         $+64, CX
 	ADDQ         $+16, DX
@@ -723,23 +759,20 @@ loop1:
 	VANDPS       Y1, Y0, Y1
 	VBROADCASTSS constants<>+44(SB), Y2
 	VMINPS       Y2, Y1, Y1
-	VBROADCASTSS constants<>+24(SB), Y2
-	VPSUBD       Y2, Y1, Y2
-	VPSRLD       $0x14, Y2, Y3
-	VBROADCASTSS constants<>+12(SB), Y4
-	VANDPS       Y4, Y3, Y3
-	VBROADCASTSS constants<>+48(SB), Y4
-	VPADDD       Y4, Y2, Y2
-	VPADDD       Y3, Y2, Y2
-	VPSRLD       $0x14, Y2, Y2
+	VBROADCASTSS constants<>+48(SB), Y2
+	VANDPS       Y2, Y1, Y2
 	VBROADCASTSS constants<>+52(SB), Y3
-	VBROADCASTSS constants<>+56(SB), Y4
-	VADDPS       Y3, Y1, Y5
-	VPSUBD       Y3, Y5, Y3
-	VCMPPS       $0x11, Y4, Y1, Y1
-	VBLENDVPS    Y1, Y3, Y2, Y1
-	VPSRLD       $0x1f, Y0, Y2
-	VPSLLD       $0x07, Y2, Y2
+	VPMAXUD      Y3, Y2, Y2
+	VBROADCASTSS constants<>+56(SB), Y3
+	VPADDD       Y3, Y2, Y3
+	VADDPS       Y3, Y1, Y1
+	VPSRLD       $0x14, Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VBROADCASTSS constants<>+20(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VPSRLD       $0x18, Y0, Y2
+	VBROADCASTSS constants<>+60(SB), Y3
+	VANDPS       Y3, Y2, Y2
 	VORPS        Y2, Y1, Y1
 	VBROADCASTSS constants<>+20(SB), Y2
 	VCMPPS       $0x03, Y0, Y0, Y0
@@ -753,23 +786,20 @@ loop1:
 	VANDPS       Y1, Y0, Y1
 	VBROADCASTSS constants<>+44(SB), Y2
 	VMINPS       Y2, Y1, Y1
-	VBROADCASTSS constants<>+24(SB), Y2
-	VPSUBD       Y2, Y1, Y2
-	VPSRLD       $0x14, Y2, Y3
-	VBROADCASTSS constants<>+12(SB), Y4
-	VANDPS       Y4, Y3, Y3
-	VBROADCASTSS constants<>+48(SB), Y4
-	VPADDD       Y4, Y2, Y2
-	VPADDD       Y3, Y2, Y2
-	VPSRLD       $0x14, Y2, Y2
+	VBROADCASTSS constants<>+48(SB), Y2
+	VANDPS       Y2, Y1, Y2
 	VBROADCASTSS constants<>+52(SB), Y3
-	VBROADCASTSS constants<>+56(SB), Y4
-	VADDPS       Y3, Y1, Y5
-	VPSUBD       Y3, Y5, Y3
-	VCMPPS       $0x11, Y4, Y1, Y1
-	VBLENDVPS    Y1, Y3, Y2, Y1
-	VPSRLD       $0x1f, Y0, Y2
-	VPSLLD       $0x07, Y2, Y2
+	VPMAXUD      Y3, Y2, Y2
+	VBROADCASTSS constants<>+56(SB), Y3
+	VPADDD       Y3, Y2, Y3
+	VADDPS       Y3, Y1, Y1
+	VPSRLD       $0x14, Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VBROADCASTSS constants<>+20(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VPSRLD       $0x18, Y0, Y2
+	VBROADCASTSS constants<>+60(SB), Y3
+	VANDPS       Y3, Y2, Y2
 	VORPS        Y2, Y1, Y1
 	VBROADCASTSS constants<>+20(SB), Y2
 	VCMPPS       $0x03, Y0, Y0, Y0
@@ -778,6 +808,363 @@ loop1:
 	VPACKUSDW    X1, X0, X1
 	VPACKUSWB    X1, X1, X1
 	VMOVQ        X1, 8(DX)
+	ADDQ         $+64, CX
+	ADDQ         $+16, DX
+	SUBQ         $+16, AX
+	CMPQ         AX, $+15
+	JG           loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func widenFP8E5M2AVX2(dst []float32, src []byte)
+// Requires: AVX, F16C
+TEXT ·widenFP8E5M2AVX2(SB), NOSPLIT, $0-48
+	MOVQ    dst_len+8(FP), AX
+	MOVQ    dst_base+0(FP), CX
+	MOVQ    src_base+24(FP), DX
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	VPMOVSXBW (DX), X0
+	VPSLLW    $0x08, X0, X0
+	VCVTPH2PS X0, Y0
+	VMOVUPS   Y0, (CX)
+	VPMOVSXBW 8(DX), X0
+	VPSLLW    $0x08, X0, X0
+	VCVTPH2PS X0, Y0
+	VMOVUPS   Y0, 32(CX)
+	ADDQ      $+64, CX
+	ADDQ      $+16, DX
+	SUBQ      $+16, AX
+	CMPQ      AX, $+15
+	JG        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func narrowFP8E5M2AVX2(src []float32, dst []byte)
+// Requires: AVX, AVX2
+TEXT ·narrowFP8E5M2AVX2(SB), NOSPLIT, $0-48
+	MOVQ    src_len+8(FP), AX
+	MOVQ    src_base+0(FP), CX
+	MOVQ    dst_base+24(FP), DX
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	VMOVUPS      (CX), Y0
+	VBROADCASTSS constants<>+4(SB), Y1
+	VANDPS       Y1, Y0, Y1
+	VBROADCASTSS constants<>+64(SB), Y2
+	VMINPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+48(SB), Y2
+	VANDPS       Y2, Y1, Y2
+	VBROADCASTSS constants<>+68(SB), Y3
+	VPMAXUD      Y3, Y2, Y2
+	VBROADCASTSS constants<>+72(SB), Y3
+	VPADDD       Y3, Y2, Y3
+	VADDPS       Y3, Y1, Y1
+	VPSRLD       $0x15, Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VBROADCASTSS constants<>+20(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VPSRLD       $0x18, Y0, Y2
+	VBROADCASTSS constants<>+60(SB), Y3
+	VANDPS       Y3, Y2, Y2
+	VORPS        Y2, Y1, Y1
+	VBROADCASTSS constants<>+20(SB), Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (DX)
+	VMOVUPS      32(CX), Y0
+	VBROADCASTSS constants<>+4(SB), Y1
+	VANDPS       Y1, Y0, Y1
+	VBROADCASTSS constants<>+64(SB), Y2
+	VMINPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+48(SB), Y2
+	VANDPS       Y2, Y1, Y2
+	VBROADCASTSS constants<>+68(SB), Y3
+	VPMAXUD      Y3, Y2, Y2
+	VBROADCASTSS constants<>+72(SB), Y3
+	VPADDD       Y3, Y2, Y3
+	VADDPS       Y3, Y1, Y1
+	VPSRLD       $0x15, Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VBROADCASTSS constants<>+20(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VPSRLD       $0x18, Y0, Y2
+	VBROADCASTSS constants<>+60(SB), Y3
+	VANDPS       Y3, Y2, Y2
+	VORPS        Y2, Y1, Y1
+	VBROADCASTSS constants<>+20(SB), Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 8(DX)
+	ADDQ         $+64, CX
+	ADDQ         $+16, DX
+	SUBQ         $+16, AX
+	CMPQ         AX, $+15
+	JG           loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func widenI8AVX2(dst []float32, src []byte)
+// Requires: AVX, AVX2
+TEXT ·widenI8AVX2(SB), NOSPLIT, $0-48
+	MOVQ    dst_len+8(FP), AX
+	MOVQ    dst_base+0(FP), CX
+	MOVQ    src_base+24(FP), DX
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	VPMOVSXBD (DX), Y0
+	VCVTDQ2PS Y0, Y0
+	VMOVUPS   Y0, (CX)
+	VPMOVSXBD 8(DX), Y0
+	VCVTDQ2PS Y0, Y0
+	VMOVUPS   Y0, 32(CX)
+	ADDQ      $+64, CX
+	ADDQ      $+16, DX
+	SUBQ      $+16, AX
+	CMPQ      AX, $+15
+	JG        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func narrowI8AVX2(src []float32, dst []byte)
+// Requires: AVX, AVX2
+TEXT ·narrowI8AVX2(SB), NOSPLIT, $0-48
+	MOVQ    src_len+8(FP), AX
+	MOVQ    src_base+0(FP), CX
+	MOVQ    dst_base+24(FP), DX
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	VMOVUPS      (CX), Y0
+	VBROADCASTSS constants<>+76(SB), Y1
+	VCMPPS       $0x03, Y0, Y0, Y2
+	VBLENDVPS    Y2, Y1, Y0, Y0
+	VBROADCASTSS constants<>+36(SB), Y1
+	VMINPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+80(SB), Y1
+	VMAXPS       Y1, Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VBROADCASTSS constants<>+84(SB), Y1
+	VANDPS       Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (DX)
+	VMOVUPS      32(CX), Y0
+	VBROADCASTSS constants<>+76(SB), Y1
+	VCMPPS       $0x03, Y0, Y0, Y2
+	VBLENDVPS    Y2, Y1, Y0, Y0
+	VBROADCASTSS constants<>+36(SB), Y1
+	VMINPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+80(SB), Y1
+	VMAXPS       Y1, Y0, Y0
+	VCVTPS2DQ    Y0, Y0
+	VBROADCASTSS constants<>+84(SB), Y1
+	VANDPS       Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, 8(DX)
+	ADDQ         $+64, CX
+	ADDQ         $+16, DX
+	SUBQ         $+16, AX
+	CMPQ         AX, $+15
+	JG           loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func widenFP4E2M1AVX2(dst []float32, src []byte)
+// Requires: AVX, AVX2
+TEXT ·widenFP4E2M1AVX2(SB), NOSPLIT, $0-48
+	MOVQ    dst_len+8(FP), AX
+	MOVQ    dst_base+0(FP), CX
+	MOVQ    src_base+24(FP), DX
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	VPMOVZXBQ    (DX), Y0
+	VPSLLQ       $0x1c, Y0, Y1
+	VORPS        Y1, Y0, Y0
+	VBROADCASTSS constants<>+88(SB), Y1
+	VANDPS       Y1, Y0, Y1
+	VCVTDQ2PS    Y1, Y2
+	VPSLLD       $0x16, Y1, Y3
+	VBROADCASTSS constants<>+92(SB), Y4
+	VPADDD       Y4, Y3, Y3
+	VBROADCASTSS constants<>+96(SB), Y4
+	VBROADCASTSS constants<>+92(SB), Y5
+	VMULPS       Y5, Y2, Y5
+	VCMPPS       $0x11, Y4, Y2, Y2
+	VBLENDVPS    Y2, Y5, Y3, Y2
+	VXORPS       Y1, Y0, Y0
+	VPSLLD       $0x1c, Y0, Y0
+	VORPS        Y0, Y2, Y0
+	VMOVUPS      Y0, (CX)
+	VPMOVZXBQ    4(DX), Y0
+	VPSLLQ       $0x1c, Y0, Y1
+	VORPS        Y1, Y0, Y0
+	VBROADCASTSS constants<>+88(SB), Y1
+	VANDPS       Y1, Y0, Y1
+	VCVTDQ2PS    Y1, Y2
+	VPSLLD       $0x16, Y1, Y3
+	VBROADCASTSS constants<>+92(SB), Y4
+	VPADDD       Y4, Y3, Y3
+	VBROADCASTSS constants<>+96(SB), Y4
+	VBROADCASTSS constants<>+92(SB), Y5
+	VMULPS       Y5, Y2, Y5
+	VCMPPS       $0x11, Y4, Y2, Y2
+	VBLENDVPS    Y2, Y5, Y3, Y2
+	VXORPS       Y1, Y0, Y0
+	VPSLLD       $0x1c, Y0, Y0
+	VORPS        Y0, Y2, Y0
+	VMOVUPS      Y0, 32(CX)
+	ADDQ         $+64, CX
+	ADDQ         $+8, DX
+	SUBQ         $+16, AX
+	CMPQ         AX, $+15
+	JG           loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func narrowFP4E2M1AVX2(src []float32, dst []byte)
+// Requires: AVX, AVX2
+TEXT ·narrowFP4E2M1AVX2(SB), NOSPLIT, $0-48
+	MOVQ    src_len+8(FP), AX
+	MOVQ    src_base+0(FP), CX
+	MOVQ    dst_base+24(FP), DX
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	VMOVUPS      (CX), Y0
+	VBROADCASTSS constants<>+4(SB), Y1
+	VANDPS       Y1, Y0, Y1
+	VBROADCASTSS constants<>+100(SB), Y2
+	VMINPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+48(SB), Y2
+	VANDPS       Y2, Y1, Y2
+	VBROADCASTSS constants<>+104(SB), Y3
+	VPMAXUD      Y3, Y2, Y2
+	VBROADCASTSS constants<>+108(SB), Y3
+	VPADDD       Y3, Y2, Y3
+	VADDPS       Y3, Y1, Y1
+	VPSRLD       $0x16, Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VBROADCASTSS constants<>+88(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VPSRLD       $0x1c, Y0, Y2
+	VBROADCASTSS constants<>+112(SB), Y3
+	VANDPS       Y3, Y2, Y2
+	VORPS        Y2, Y1, Y1
+	VBROADCASTSS constants<>+76(SB), Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VBROADCASTSS constants<>+116(SB), Y0
+	VPMADDUBSW   X0, X1, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVD        X1, (DX)
+	VMOVUPS      32(CX), Y0
+	VBROADCASTSS constants<>+4(SB), Y1
+	VANDPS       Y1, Y0, Y1
+	VBROADCASTSS constants<>+100(SB), Y2
+	VMINPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+48(SB), Y2
+	VANDPS       Y2, Y1, Y2
+	VBROADCASTSS constants<>+104(SB), Y3
+	VPMAXUD      Y3, Y2, Y2
+	VBROADCASTSS constants<>+108(SB), Y3
+	VPADDD       Y3, Y2, Y3
+	VADDPS       Y3, Y1, Y1
+	VPSRLD       $0x16, Y2, Y2
+	VPADDD       Y2, Y1, Y1
+	VBROADCASTSS constants<>+88(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VPSRLD       $0x1c, Y0, Y2
+	VBROADCASTSS constants<>+112(SB), Y3
+	VANDPS       Y3, Y2, Y2
+	VORPS        Y2, Y1, Y1
+	VBROADCASTSS constants<>+76(SB), Y2
+	VCMPPS       $0x03, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y2, Y1, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X1
+	VPACKUSWB    X1, X1, X1
+	VBROADCASTSS constants<>+116(SB), Y0
+	VPMADDUBSW   X0, X1, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVD        X1, 4(DX)
+	ADDQ         $+64, CX
+	ADDQ         $+8, DX
+	SUBQ         $+16, AX
+	CMPQ         AX, $+15
+	JG           loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func widenE8M0AVX2(dst []float32, src []byte)
+// Requires: AVX, AVX2
+TEXT ·widenE8M0AVX2(SB), NOSPLIT, $0-48
+	MOVQ    dst_len+8(FP), AX
+	MOVQ    dst_base+0(FP), CX
+	MOVQ    src_base+24(FP), DX
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	VPMOVZXBD    (DX), Y0
+	VPSLLD       $0x17, Y0, Y0
+	VADDPS       Y0, Y0, Y1
+	VBROADCASTSS constants<>+120(SB), Y2
+	VORPS        Y2, Y0, Y2
+	VCMPPS       $0x00, Y1, Y0, Y1
+	VBLENDVPS    Y1, Y2, Y0, Y0
+	VMOVUPS      Y0, (CX)
+	VPMOVZXBD    8(DX), Y0
+	VPSLLD       $0x17, Y0, Y0
+	VADDPS       Y0, Y0, Y1
+	VBROADCASTSS constants<>+120(SB), Y2
+	VORPS        Y2, Y0, Y2
+	VCMPPS       $0x00, Y1, Y0, Y1
+	VBLENDVPS    Y1, Y2, Y0, Y0
+	VMOVUPS      Y0, 32(CX)
 	ADDQ         $+64, CX
 	ADDQ         $+16, DX
 	SUBQ         $+16, AX
@@ -802,27 +1189,27 @@ TEXT ·expAVX2(SB), NOSPLIT, $0-52
 loop1:
 	VMOVUPS      (DX), Y1
 	VSUBPS       Y0, Y1, Y1
-	VBROADCASTSS constants<>+60(SB), Y2
+	VBROADCASTSS constants<>+124(SB), Y2
 	VMAXPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+64(SB), Y2
-	VBROADCASTSS constants<>+68(SB), Y3
+	VBROADCASTSS constants<>+128(SB), Y2
+	VBROADCASTSS constants<>+132(SB), Y3
 	VFMADD213PS  Y3, Y1, Y2
-	VBROADCASTSS constants<>+68(SB), Y3
+	VBROADCASTSS constants<>+132(SB), Y3
 	VSUBPS       Y3, Y2, Y3
-	VBROADCASTSS constants<>+72(SB), Y4
+	VBROADCASTSS constants<>+136(SB), Y4
 	VFNMADD231PS Y4, Y3, Y1
-	VBROADCASTSS constants<>+76(SB), Y4
+	VBROADCASTSS constants<>+140(SB), Y4
 	VFNMADD231PS Y4, Y3, Y1
 	VPSLLD       $0x17, Y2, Y2
 	VMULPS       Y1, Y1, Y3
-	VBROADCASTSS constants<>+80(SB), Y4
-	VBROADCASTSS constants<>+84(SB), Y5
+	VBROADCASTSS constants<>+144(SB), Y4
+	VBROADCASTSS constants<>+148(SB), Y5
 	VFMADD213PS  Y5, Y1, Y4
-	VBROADCASTSS constants<>+88(SB), Y5
+	VBROADCASTSS constants<>+152(SB), Y5
 	VFMADD213PS  Y5, Y1, Y4
-	VBROADCASTSS constants<>+92(SB), Y5
+	VBROADCASTSS constants<>+156(SB), Y5
 	VFMADD213PS  Y5, Y1, Y4
-	VBROADCASTSS constants<>+96(SB), Y5
+	VBROADCASTSS constants<>+160(SB), Y5
 	VFMADD213PS  Y5, Y1, Y4
 	VMOVUPS      Y1, Y1
 	VFMADD231PS  Y4, Y3, Y1
@@ -831,27 +1218,27 @@ loop1:
 	VMOVUPS      Y3, (CX)
 	VMOVUPS      32(DX), Y1
 	VSUBPS       Y0, Y1, Y1
-	VBROADCASTSS constants<>+60(SB), Y2
+	VBROADCASTSS constants<>+124(SB), Y2
 	VMAXPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+64(SB), Y2
-	VBROADCASTSS constants<>+68(SB), Y3
+	VBROADCASTSS constants<>+128(SB), Y2
+	VBROADCASTSS constants<>+132(SB), Y3
 	VFMADD213PS  Y3, Y1, Y2
-	VBROADCASTSS constants<>+68(SB), Y3
+	VBROADCASTSS constants<>+132(SB), Y3
 	VSUBPS       Y3, Y2, Y3
-	VBROADCASTSS constants<>+72(SB), Y4
+	VBROADCASTSS constants<>+136(SB), Y4
 	VFNMADD231PS Y4, Y3, Y1
-	VBROADCASTSS constants<>+76(SB), Y4
+	VBROADCASTSS constants<>+140(SB), Y4
 	VFNMADD231PS Y4, Y3, Y1
 	VPSLLD       $0x17, Y2, Y2
 	VMULPS       Y1, Y1, Y3
-	VBROADCASTSS constants<>+80(SB), Y4
-	VBROADCASTSS constants<>+84(SB), Y5
+	VBROADCASTSS constants<>+144(SB), Y4
+	VBROADCASTSS constants<>+148(SB), Y5
 	VFMADD213PS  Y5, Y1, Y4
-	VBROADCASTSS constants<>+88(SB), Y5
+	VBROADCASTSS constants<>+152(SB), Y5
 	VFMADD213PS  Y5, Y1, Y4
-	VBROADCASTSS constants<>+92(SB), Y5
+	VBROADCASTSS constants<>+156(SB), Y5
 	VFMADD213PS  Y5, Y1, Y4
-	VBROADCASTSS constants<>+96(SB), Y5
+	VBROADCASTSS constants<>+160(SB), Y5
 	VFMADD213PS  Y5, Y1, Y4
 	VMOVUPS      Y1, Y1
 	VFMADD231PS  Y4, Y3, Y1
@@ -883,35 +1270,35 @@ loop1:
 	VBROADCASTSS constants<>+0(SB), Y1
 	VORPS        Y1, Y0, Y1
 	VADDPS       Y1, Y1, Y1
-	VBROADCASTSS constants<>+60(SB), Y2
+	VBROADCASTSS constants<>+124(SB), Y2
 	VMAXPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+64(SB), Y2
-	VBROADCASTSS constants<>+68(SB), Y3
+	VBROADCASTSS constants<>+128(SB), Y2
+	VBROADCASTSS constants<>+132(SB), Y3
 	VFMADD213PS  Y3, Y1, Y2
-	VBROADCASTSS constants<>+68(SB), Y3
+	VBROADCASTSS constants<>+132(SB), Y3
 	VSUBPS       Y3, Y2, Y3
-	VBROADCASTSS constants<>+72(SB), Y4
+	VBROADCASTSS constants<>+136(SB), Y4
 	VFNMADD231PS Y4, Y3, Y1
-	VBROADCASTSS constants<>+76(SB), Y4
+	VBROADCASTSS constants<>+140(SB), Y4
 	VFNMADD231PS Y4, Y3, Y1
 	VPSLLD       $0x17, Y2, Y2
 	VMULPS       Y1, Y1, Y3
-	VBROADCASTSS constants<>+80(SB), Y4
-	VBROADCASTSS constants<>+84(SB), Y5
+	VBROADCASTSS constants<>+144(SB), Y4
+	VBROADCASTSS constants<>+148(SB), Y5
 	VFMADD213PS  Y5, Y1, Y4
-	VBROADCASTSS constants<>+88(SB), Y5
+	VBROADCASTSS constants<>+152(SB), Y5
 	VFMADD213PS  Y5, Y1, Y4
-	VBROADCASTSS constants<>+92(SB), Y5
+	VBROADCASTSS constants<>+156(SB), Y5
 	VFMADD213PS  Y5, Y1, Y4
-	VBROADCASTSS constants<>+96(SB), Y5
+	VBROADCASTSS constants<>+160(SB), Y5
 	VFMADD213PS  Y5, Y1, Y4
 	VMOVUPS      Y1, Y1
 	VFMADD231PS  Y4, Y3, Y1
-	VBROADCASTSS constants<>+100(SB), Y3
+	VBROADCASTSS constants<>+104(SB), Y3
 	VSUBPS       Y3, Y2, Y3
 	VMOVUPS      Y3, Y3
 	VFMADD231PS  Y1, Y2, Y3
-	VBROADCASTSS constants<>+104(SB), Y1
+	VBROADCASTSS constants<>+96(SB), Y1
 	VADDPS       Y1, Y3, Y1
 	VDIVPS       Y1, Y3, Y1
 	VBROADCASTSS constants<>+4(SB), Y2
@@ -924,35 +1311,35 @@ loop1:
 	VBROADCASTSS constants<>+0(SB), Y1
 	VORPS        Y1, Y0, Y1
 	VADDPS       Y1, Y1, Y1
-	VBROADCASTSS constants<>+60(SB), Y2
+	VBROADCASTSS constants<>+124(SB), Y2
 	VMAXPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+64(SB), Y2
-	VBROADCASTSS constants<>+68(SB), Y3
+	VBROADCASTSS constants<>+128(SB), Y2
+	VBROADCASTSS constants<>+132(SB), Y3
 	VFMADD213PS  Y3, Y1, Y2
-	VBROADCASTSS constants<>+68(SB), Y3
+	VBROADCASTSS constants<>+132(SB), Y3
 	VSUBPS       Y3, Y2, Y3
-	VBROADCASTSS constants<>+72(SB), Y4
+	VBROADCASTSS constants<>+136(SB), Y4
 	VFNMADD231PS Y4, Y3, Y1
-	VBROADCASTSS constants<>+76(SB), Y4
+	VBROADCASTSS constants<>+140(SB), Y4
 	VFNMADD231PS Y4, Y3, Y1
 	VPSLLD       $0x17, Y2, Y2
 	VMULPS       Y1, Y1, Y3
-	VBROADCASTSS constants<>+80(SB), Y4
-	VBROADCASTSS constants<>+84(SB), Y5
+	VBROADCASTSS constants<>+144(SB), Y4
+	VBROADCASTSS constants<>+148(SB), Y5
 	VFMADD213PS  Y5, Y1, Y4
-	VBROADCASTSS constants<>+88(SB), Y5
+	VBROADCASTSS constants<>+152(SB), Y5
 	VFMADD213PS  Y5, Y1, Y4
-	VBROADCASTSS constants<>+92(SB), Y5
+	VBROADCASTSS constants<>+156(SB), Y5
 	VFMADD213PS  Y5, Y1, Y4
-	VBROADCASTSS constants<>+96(SB), Y5
+	VBROADCASTSS constants<>+160(SB), Y5
 	VFMADD213PS  Y5, Y1, Y4
 	VMOVUPS      Y1, Y1
 	VFMADD231PS  Y4, Y3, Y1
-	VBROADCASTSS constants<>+100(SB), Y3
+	VBROADCASTSS constants<>+104(SB), Y3
 	VSUBPS       Y3, Y2, Y3
 	VMOVUPS      Y3, Y3
 	VFMADD231PS  Y1, Y2, Y3
-	VBROADCASTSS constants<>+104(SB), Y1
+	VBROADCASTSS constants<>+96(SB), Y1
 	VADDPS       Y1, Y3, Y1
 	VDIVPS       Y1, Y3, Y1
 	VBROADCASTSS constants<>+4(SB), Y2
@@ -985,74 +1372,74 @@ loop1:
 	VMOVUPS      (DX), Y0
 	VBROADCASTSS constants<>+0(SB), Y1
 	VORPS        Y1, Y0, Y1
-	VBROADCASTSS constants<>+60(SB), Y2
+	VBROADCASTSS constants<>+124(SB), Y2
 	VMAXPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+64(SB), Y2
-	VBROADCASTSS constants<>+68(SB), Y3
+	VBROADCASTSS constants<>+128(SB), Y2
+	VBROADCASTSS constants<>+132(SB), Y3
 	VFMADD213PS  Y3, Y1, Y2
-	VBROADCASTSS constants<>+68(SB), Y3
+	VBROADCASTSS constants<>+132(SB), Y3
 	VSUBPS       Y3, Y2, Y3
-	VBROADCASTSS constants<>+72(SB), Y4
+	VBROADCASTSS constants<>+136(SB), Y4
 	VFNMADD231PS Y4, Y3, Y1
-	VBROADCASTSS constants<>+76(SB), Y4
+	VBROADCASTSS constants<>+140(SB), Y4
 	VFNMADD231PS Y4, Y3, Y1
 	VPSLLD       $0x17, Y2, Y2
 	VMULPS       Y1, Y1, Y3
-	VBROADCASTSS constants<>+80(SB), Y4
-	VBROADCASTSS constants<>+84(SB), Y5
+	VBROADCASTSS constants<>+144(SB), Y4
+	VBROADCASTSS constants<>+148(SB), Y5
 	VFMADD213PS  Y5, Y1, Y4
-	VBROADCASTSS constants<>+88(SB), Y5
+	VBROADCASTSS constants<>+152(SB), Y5
 	VFMADD213PS  Y5, Y1, Y4
-	VBROADCASTSS constants<>+92(SB), Y5
+	VBROADCASTSS constants<>+156(SB), Y5
 	VFMADD213PS  Y5, Y1, Y4
-	VBROADCASTSS constants<>+96(SB), Y5
+	VBROADCASTSS constants<>+160(SB), Y5
 	VFMADD213PS  Y5, Y1, Y4
 	VMOVUPS      Y1, Y1
 	VFMADD231PS  Y4, Y3, Y1
 	VMOVUPS      Y2, Y3
 	VFMADD231PS  Y1, Y2, Y3
-	VBROADCASTSS constants<>+108(SB), Y1
+	VBROADCASTSS constants<>+76(SB), Y1
 	VMULPS       Y3, Y0, Y2
 	VCMPPS       $0x11, Y1, Y0, Y1
 	VBLENDVPS    Y1, Y2, Y0, Y0
-	VBROADCASTSS constants<>+100(SB), Y1
+	VBROADCASTSS constants<>+104(SB), Y1
 	VADDPS       Y1, Y3, Y1
 	VDIVPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      32(DX), Y0
 	VBROADCASTSS constants<>+0(SB), Y1
 	VORPS        Y1, Y0, Y1
-	VBROADCASTSS constants<>+60(SB), Y2
+	VBROADCASTSS constants<>+124(SB), Y2
 	VMAXPS       Y1, Y2, Y1
-	VBROADCASTSS constants<>+64(SB), Y2
-	VBROADCASTSS constants<>+68(SB), Y3
+	VBROADCASTSS constants<>+128(SB), Y2
+	VBROADCASTSS constants<>+132(SB), Y3
 	VFMADD213PS  Y3, Y1, Y2
-	VBROADCASTSS constants<>+68(SB), Y3
+	VBROADCASTSS constants<>+132(SB), Y3
 	VSUBPS       Y3, Y2, Y3
-	VBROADCASTSS constants<>+72(SB), Y4
+	VBROADCASTSS constants<>+136(SB), Y4
 	VFNMADD231PS Y4, Y3, Y1
-	VBROADCASTSS constants<>+76(SB), Y4
+	VBROADCASTSS constants<>+140(SB), Y4
 	VFNMADD231PS Y4, Y3, Y1
 	VPSLLD       $0x17, Y2, Y2
 	VMULPS       Y1, Y1, Y3
-	VBROADCASTSS constants<>+80(SB), Y4
-	VBROADCASTSS constants<>+84(SB), Y5
+	VBROADCASTSS constants<>+144(SB), Y4
+	VBROADCASTSS constants<>+148(SB), Y5
 	VFMADD213PS  Y5, Y1, Y4
-	VBROADCASTSS constants<>+88(SB), Y5
+	VBROADCASTSS constants<>+152(SB), Y5
 	VFMADD213PS  Y5, Y1, Y4
-	VBROADCASTSS constants<>+92(SB), Y5
+	VBROADCASTSS constants<>+156(SB), Y5
 	VFMADD213PS  Y5, Y1, Y4
-	VBROADCASTSS constants<>+96(SB), Y5
+	VBROADCASTSS constants<>+160(SB), Y5
 	VFMADD213PS  Y5, Y1, Y4
 	VMOVUPS      Y1, Y1
 	VFMADD231PS  Y4, Y3, Y1
 	VMOVUPS      Y2, Y3
 	VFMADD231PS  Y1, Y2, Y3
-	VBROADCASTSS constants<>+108(SB), Y1
+	VBROADCASTSS constants<>+76(SB), Y1
 	VMULPS       Y3, Y0, Y2
 	VCMPPS       $0x11, Y1, Y0, Y1
 	VBLENDVPS    Y1, Y2, Y0, Y0
-	VBROADCASTSS constants<>+100(SB), Y1
+	VBROADCASTSS constants<>+104(SB), Y1
 	VADDPS       Y1, Y3, Y1
 	VDIVPS       Y1, Y0, Y0
 	VMOVUPS      Y0, 32(CX)
@@ -1080,39 +1467,39 @@ loop1:
 	VMOVUPS      (DX), Y0
 	VBROADCASTSS constants<>+4(SB), Y1
 	VANDPS       Y1, Y0, Y1
-	VBROADCASTSS constants<>+112(SB), Y2
+	VBROADCASTSS constants<>+164(SB), Y2
 	VMINPS       Y2, Y1, Y1
-	VBROADCASTSS constants<>+100(SB), Y2
-	VBROADCASTSS constants<>+116(SB), Y3
-	VBROADCASTSS constants<>+100(SB), Y4
+	VBROADCASTSS constants<>+104(SB), Y2
+	VBROADCASTSS constants<>+168(SB), Y3
+	VBROADCASTSS constants<>+104(SB), Y4
 	VFMADD213PS  Y4, Y1, Y3
 	VDIVPS       Y3, Y2, Y2
-	VBROADCASTSS constants<>+120(SB), Y3
+	VBROADCASTSS constants<>+172(SB), Y3
 	VMULPS       Y3, Y1, Y3
 	VMULPS       Y3, Y1, Y4
 	VMOVUPS      Y4, Y5
 	VFMSUB231PS  Y1, Y3, Y5
-	VBROADCASTSS constants<>+60(SB), Y1
+	VBROADCASTSS constants<>+124(SB), Y1
 	VMAXPS       Y4, Y1, Y1
-	VBROADCASTSS constants<>+64(SB), Y3
-	VBROADCASTSS constants<>+68(SB), Y4
+	VBROADCASTSS constants<>+128(SB), Y3
+	VBROADCASTSS constants<>+132(SB), Y4
 	VFMADD213PS  Y4, Y1, Y3
-	VBROADCASTSS constants<>+68(SB), Y4
+	VBROADCASTSS constants<>+132(SB), Y4
 	VSUBPS       Y4, Y3, Y4
-	VBROADCASTSS constants<>+72(SB), Y6
+	VBROADCASTSS constants<>+136(SB), Y6
 	VFNMADD231PS Y6, Y4, Y1
-	VBROADCASTSS constants<>+76(SB), Y6
+	VBROADCASTSS constants<>+140(SB), Y6
 	VFNMADD231PS Y6, Y4, Y1
 	VPSLLD       $0x17, Y3, Y3
 	VMULPS       Y1, Y1, Y4
-	VBROADCASTSS constants<>+80(SB), Y6
-	VBROADCASTSS constants<>+84(SB), Y7
+	VBROADCASTSS constants<>+144(SB), Y6
+	VBROADCASTSS constants<>+148(SB), Y7
 	VFMADD213PS  Y7, Y1, Y6
-	VBROADCASTSS constants<>+88(SB), Y7
+	VBROADCASTSS constants<>+152(SB), Y7
 	VFMADD213PS  Y7, Y1, Y6
-	VBROADCASTSS constants<>+92(SB), Y7
+	VBROADCASTSS constants<>+156(SB), Y7
 	VFMADD213PS  Y7, Y1, Y6
-	VBROADCASTSS constants<>+96(SB), Y7
+	VBROADCASTSS constants<>+160(SB), Y7
 	VFMADD213PS  Y7, Y1, Y6
 	VMOVUPS      Y1, Y1
 	VFMADD231PS  Y6, Y4, Y1
@@ -1120,29 +1507,29 @@ loop1:
 	VFMADD231PS  Y1, Y3, Y4
 	VMOVUPS      Y4, Y1
 	VFMADD231PS  Y5, Y4, Y1
-	VBROADCASTSS constants<>+124(SB), Y3
-	VBROADCASTSS constants<>+128(SB), Y4
+	VBROADCASTSS constants<>+176(SB), Y3
+	VBROADCASTSS constants<>+180(SB), Y4
 	VFMADD213PS  Y4, Y2, Y3
-	VBROADCASTSS constants<>+132(SB), Y4
+	VBROADCASTSS constants<>+184(SB), Y4
 	VFMADD213PS  Y4, Y2, Y3
-	VBROADCASTSS constants<>+136(SB), Y4
+	VBROADCASTSS constants<>+188(SB), Y4
 	VFMADD213PS  Y4, Y2, Y3
-	VBROADCASTSS constants<>+140(SB), Y4
+	VBROADCASTSS constants<>+192(SB), Y4
 	VFMADD213PS  Y4, Y2, Y3
-	VBROADCASTSS constants<>+144(SB), Y4
+	VBROADCASTSS constants<>+196(SB), Y4
 	VFMADD213PS  Y4, Y2, Y3
-	VBROADCASTSS constants<>+148(SB), Y4
+	VBROADCASTSS constants<>+200(SB), Y4
 	VFMADD213PS  Y4, Y2, Y3
-	VBROADCASTSS constants<>+152(SB), Y4
+	VBROADCASTSS constants<>+204(SB), Y4
 	VFMADD213PS  Y4, Y2, Y3
-	VBROADCASTSS constants<>+156(SB), Y4
+	VBROADCASTSS constants<>+208(SB), Y4
 	VFMADD213PS  Y4, Y2, Y3
-	VBROADCASTSS constants<>+160(SB), Y4
+	VBROADCASTSS constants<>+212(SB), Y4
 	VFMADD213PS  Y4, Y2, Y3
 	VMULPS       Y3, Y2, Y2
 	VMULPS       Y2, Y1, Y1
-	VBROADCASTSS constants<>+108(SB), Y2
-	VBROADCASTSS constants<>+100(SB), Y3
+	VBROADCASTSS constants<>+76(SB), Y2
+	VBROADCASTSS constants<>+104(SB), Y3
 	VSUBPS       Y1, Y3, Y3
 	VCMPPS       $0x11, Y2, Y0, Y2
 	VBLENDVPS    Y2, Y1, Y3, Y1
@@ -1151,39 +1538,39 @@ loop1:
 	VMOVUPS      32(DX), Y0
 	VBROADCASTSS constants<>+4(SB), Y1
 	VANDPS       Y1, Y0, Y1
-	VBROADCASTSS constants<>+112(SB), Y2
+	VBROADCASTSS constants<>+164(SB), Y2
 	VMINPS       Y2, Y1, Y1
-	VBROADCASTSS constants<>+100(SB), Y2
-	VBROADCASTSS constants<>+116(SB), Y3
-	VBROADCASTSS constants<>+100(SB), Y4
+	VBROADCASTSS constants<>+104(SB), Y2
+	VBROADCASTSS constants<>+168(SB), Y3
+	VBROADCASTSS constants<>+104(SB), Y4
 	VFMADD213PS  Y4, Y1, Y3
 	VDIVPS       Y3, Y2, Y2
-	VBROADCASTSS constants<>+120(SB), Y3
+	VBROADCASTSS constants<>+172(SB), Y3
 	VMULPS       Y3, Y1, Y3
 	VMULPS       Y3, Y1, Y4
 	VMOVUPS      Y4, Y5
 	VFMSUB231PS  Y1, Y3, Y5
-	VBROADCASTSS constants<>+60(SB), Y1
+	VBROADCASTSS constants<>+124(SB), Y1
 	VMAXPS       Y4, Y1, Y1
-	VBROADCASTSS constants<>+64(SB), Y3
-	VBROADCASTSS constants<>+68(SB), Y4
+	VBROADCASTSS constants<>+128(SB), Y3
+	VBROADCASTSS constants<>+132(SB), Y4
 	VFMADD213PS  Y4, Y1, Y3
-	VBROADCASTSS constants<>+68(SB), Y4
+	VBROADCASTSS constants<>+132(SB), Y4
 	VSUBPS       Y4, Y3, Y4
-	VBROADCASTSS constants<>+72(SB), Y6
+	VBROADCASTSS constants<>+136(SB), Y6
 	VFNMADD231PS Y6, Y4, Y1
-	VBROADCASTSS constants<>+76(SB), Y6
+	VBROADCASTSS constants<>+140(SB), Y6
 	VFNMADD231PS Y6, Y4, Y1
 	VPSLLD       $0x17, Y3, Y3
 	VMULPS       Y1, Y1, Y4
-	VBROADCASTSS constants<>+80(SB), Y6
-	VBROADCASTSS constants<>+84(SB), Y7
+	VBROADCASTSS constants<>+144(SB), Y6
+	VBROADCASTSS constants<>+148(SB), Y7
 	VFMADD213PS  Y7, Y1, Y6
-	VBROADCASTSS constants<>+88(SB), Y7
+	VBROADCASTSS constants<>+152(SB), Y7
 	VFMADD213PS  Y7, Y1, Y6
-	VBROADCASTSS constants<>+92(SB), Y7
+	VBROADCASTSS constants<>+156(SB), Y7
 	VFMADD213PS  Y7, Y1, Y6
-	VBROADCASTSS constants<>+96(SB), Y7
+	VBROADCASTSS constants<>+160(SB), Y7
 	VFMADD213PS  Y7, Y1, Y6
 	VMOVUPS      Y1, Y1
 	VFMADD231PS  Y6, Y4, Y1
@@ -1191,29 +1578,29 @@ loop1:
 	VFMADD231PS  Y1, Y3, Y4
 	VMOVUPS      Y4, Y1
 	VFMADD231PS  Y5, Y4, Y1
-	VBROADCASTSS constants<>+124(SB), Y3
-	VBROADCASTSS constants<>+128(SB), Y4
+	VBROADCASTSS constants<>+176(SB), Y3
+	VBROADCASTSS constants<>+180(SB), Y4
 	VFMADD213PS  Y4, Y2, Y3
-	VBROADCASTSS constants<>+132(SB), Y4
+	VBROADCASTSS constants<>+184(SB), Y4
 	VFMADD213PS  Y4, Y2, Y3
-	VBROADCASTSS constants<>+136(SB), Y4
+	VBROADCASTSS constants<>+188(SB), Y4
 	VFMADD213PS  Y4, Y2, Y3
-	VBROADCASTSS constants<>+140(SB), Y4
+	VBROADCASTSS constants<>+192(SB), Y4
 	VFMADD213PS  Y4, Y2, Y3
-	VBROADCASTSS constants<>+144(SB), Y4
+	VBROADCASTSS constants<>+196(SB), Y4
 	VFMADD213PS  Y4, Y2, Y3
-	VBROADCASTSS constants<>+148(SB), Y4
+	VBROADCASTSS constants<>+200(SB), Y4
 	VFMADD213PS  Y4, Y2, Y3
-	VBROADCASTSS constants<>+152(SB), Y4
+	VBROADCASTSS constants<>+204(SB), Y4
 	VFMADD213PS  Y4, Y2, Y3
-	VBROADCASTSS constants<>+156(SB), Y4
+	VBROADCASTSS constants<>+208(SB), Y4
 	VFMADD213PS  Y4, Y2, Y3
-	VBROADCASTSS constants<>+160(SB), Y4
+	VBROADCASTSS constants<>+212(SB), Y4
 	VFMADD213PS  Y4, Y2, Y3
 	VMULPS       Y3, Y2, Y2
 	VMULPS       Y2, Y1, Y1
-	VBROADCASTSS constants<>+108(SB), Y2
-	VBROADCASTSS constants<>+100(SB), Y3
+	VBROADCASTSS constants<>+76(SB), Y2
+	VBROADCASTSS constants<>+104(SB), Y3
 	VSUBPS       Y1, Y3, Y3
 	VCMPPS       $0x11, Y2, Y0, Y2
 	VBLENDVPS    Y2, Y1, Y3, Y1
@@ -1242,85 +1629,85 @@ TEXT ·geluTanhAVX2(SB), NOSPLIT, $0-48
 loop1:
 	VMOVUPS      (DX), Y0
 	VMULPS       Y0, Y0, Y1
-	VBROADCASTSS constants<>+164(SB), Y2
-	VBROADCASTSS constants<>+168(SB), Y3
+	VBROADCASTSS constants<>+216(SB), Y2
+	VBROADCASTSS constants<>+220(SB), Y3
 	VFMADD213PS  Y3, Y1, Y2
 	VMULPS       Y2, Y0, Y1
 	VBROADCASTSS constants<>+0(SB), Y2
 	VORPS        Y2, Y1, Y2
-	VBROADCASTSS constants<>+60(SB), Y3
+	VBROADCASTSS constants<>+124(SB), Y3
 	VMAXPS       Y2, Y3, Y2
-	VBROADCASTSS constants<>+64(SB), Y3
-	VBROADCASTSS constants<>+68(SB), Y4
+	VBROADCASTSS constants<>+128(SB), Y3
+	VBROADCASTSS constants<>+132(SB), Y4
 	VFMADD213PS  Y4, Y2, Y3
-	VBROADCASTSS constants<>+68(SB), Y4
+	VBROADCASTSS constants<>+132(SB), Y4
 	VSUBPS       Y4, Y3, Y4
-	VBROADCASTSS constants<>+72(SB), Y5
+	VBROADCASTSS constants<>+136(SB), Y5
 	VFNMADD231PS Y5, Y4, Y2
-	VBROADCASTSS constants<>+76(SB), Y5
+	VBROADCASTSS constants<>+140(SB), Y5
 	VFNMADD231PS Y5, Y4, Y2
 	VPSLLD       $0x17, Y3, Y3
 	VMULPS       Y2, Y2, Y4
-	VBROADCASTSS constants<>+80(SB), Y5
-	VBROADCASTSS constants<>+84(SB), Y6
+	VBROADCASTSS constants<>+144(SB), Y5
+	VBROADCASTSS constants<>+148(SB), Y6
 	VFMADD213PS  Y6, Y2, Y5
-	VBROADCASTSS constants<>+88(SB), Y6
+	VBROADCASTSS constants<>+152(SB), Y6
 	VFMADD213PS  Y6, Y2, Y5
-	VBROADCASTSS constants<>+92(SB), Y6
+	VBROADCASTSS constants<>+156(SB), Y6
 	VFMADD213PS  Y6, Y2, Y5
-	VBROADCASTSS constants<>+96(SB), Y6
+	VBROADCASTSS constants<>+160(SB), Y6
 	VFMADD213PS  Y6, Y2, Y5
 	VMOVUPS      Y2, Y2
 	VFMADD231PS  Y5, Y4, Y2
 	VMOVUPS      Y3, Y4
 	VFMADD231PS  Y2, Y3, Y4
-	VBROADCASTSS constants<>+108(SB), Y2
+	VBROADCASTSS constants<>+76(SB), Y2
 	VMULPS       Y4, Y0, Y3
 	VCMPPS       $0x11, Y2, Y1, Y1
 	VBLENDVPS    Y1, Y3, Y0, Y0
-	VBROADCASTSS constants<>+100(SB), Y1
+	VBROADCASTSS constants<>+104(SB), Y1
 	VADDPS       Y1, Y4, Y1
 	VDIVPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      32(DX), Y0
 	VMULPS       Y0, Y0, Y1
-	VBROADCASTSS constants<>+164(SB), Y2
-	VBROADCASTSS constants<>+168(SB), Y3
+	VBROADCASTSS constants<>+216(SB), Y2
+	VBROADCASTSS constants<>+220(SB), Y3
 	VFMADD213PS  Y3, Y1, Y2
 	VMULPS       Y2, Y0, Y1
 	VBROADCASTSS constants<>+0(SB), Y2
 	VORPS        Y2, Y1, Y2
-	VBROADCASTSS constants<>+60(SB), Y3
+	VBROADCASTSS constants<>+124(SB), Y3
 	VMAXPS       Y2, Y3, Y2
-	VBROADCASTSS constants<>+64(SB), Y3
-	VBROADCASTSS constants<>+68(SB), Y4
+	VBROADCASTSS constants<>+128(SB), Y3
+	VBROADCASTSS constants<>+132(SB), Y4
 	VFMADD213PS  Y4, Y2, Y3
-	VBROADCASTSS constants<>+68(SB), Y4
+	VBROADCASTSS constants<>+132(SB), Y4
 	VSUBPS       Y4, Y3, Y4
-	VBROADCASTSS constants<>+72(SB), Y5
+	VBROADCASTSS constants<>+136(SB), Y5
 	VFNMADD231PS Y5, Y4, Y2
-	VBROADCASTSS constants<>+76(SB), Y5
+	VBROADCASTSS constants<>+140(SB), Y5
 	VFNMADD231PS Y5, Y4, Y2
 	VPSLLD       $0x17, Y3, Y3
 	VMULPS       Y2, Y2, Y4
-	VBROADCASTSS constants<>+80(SB), Y5
-	VBROADCASTSS constants<>+84(SB), Y6
+	VBROADCASTSS constants<>+144(SB), Y5
+	VBROADCASTSS constants<>+148(SB), Y6
 	VFMADD213PS  Y6, Y2, Y5
-	VBROADCASTSS constants<>+88(SB), Y6
+	VBROADCASTSS constants<>+152(SB), Y6
 	VFMADD213PS  Y6, Y2, Y5
-	VBROADCASTSS constants<>+92(SB), Y6
+	VBROADCASTSS constants<>+156(SB), Y6
 	VFMADD213PS  Y6, Y2, Y5
-	VBROADCASTSS constants<>+96(SB), Y6
+	VBROADCASTSS constants<>+160(SB), Y6
 	VFMADD213PS  Y6, Y2, Y5
 	VMOVUPS      Y2, Y2
 	VFMADD231PS  Y5, Y4, Y2
 	VMOVUPS      Y3, Y4
 	VFMADD231PS  Y2, Y3, Y4
-	VBROADCASTSS constants<>+108(SB), Y2
+	VBROADCASTSS constants<>+76(SB), Y2
 	VMULPS       Y4, Y0, Y3
 	VCMPPS       $0x11, Y2, Y1, Y1
 	VBLENDVPS    Y1, Y3, Y0, Y0
-	VBROADCASTSS constants<>+100(SB), Y1
+	VBROADCASTSS constants<>+104(SB), Y1
 	VADDPS       Y1, Y4, Y1
 	VDIVPS       Y1, Y0, Y0
 	VMOVUPS      Y0, 32(CX)
@@ -3677,6 +4064,9330 @@ other11:
 	VZEROUPPER
 	RET
 
+// func expandFP8E4M3AVX2(dst []float32, codes []byte, scales *byte)
+// Requires: AVX, F16C
+TEXT ·expandFP8E4M3AVX2(SB), NOSPLIT, $0-56
+	MOVQ    dst_len+8(FP), AX
+	MOVQ    dst_base+0(FP), CX
+	MOVQ    codes_base+24(FP), DX
+	MOVQ    scales+48(FP), BX
+	CMPQ    AX, $+64
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	VPMOVSXBW (DX), X0
+	VPSLLW    $0x07, X0, X0
+	VANDPS    constants<>+224(SB), X0, X0
+	VCVTPH2PS X0, Y0
+	VMULPS    (BX), Y0, Y0
+	VMOVUPS   Y0, (CX)
+	VPMOVSXBW 8(DX), X0
+	VPSLLW    $0x07, X0, X0
+	VANDPS    constants<>+224(SB), X0, X0
+	VCVTPH2PS X0, Y0
+	VMULPS    32(BX), Y0, Y0
+	VMOVUPS   Y0, 32(CX)
+	VPMOVSXBW 16(DX), X0
+	VPSLLW    $0x07, X0, X0
+	VANDPS    constants<>+224(SB), X0, X0
+	VCVTPH2PS X0, Y0
+	VMULPS    64(BX), Y0, Y0
+	VMOVUPS   Y0, 64(CX)
+	VPMOVSXBW 24(DX), X0
+	VPSLLW    $0x07, X0, X0
+	VANDPS    constants<>+224(SB), X0, X0
+	VCVTPH2PS X0, Y0
+	VMULPS    96(BX), Y0, Y0
+	VMOVUPS   Y0, 96(CX)
+	VPMOVSXBW 32(DX), X0
+	VPSLLW    $0x07, X0, X0
+	VANDPS    constants<>+224(SB), X0, X0
+	VCVTPH2PS X0, Y0
+	VMULPS    (BX), Y0, Y0
+	VMOVUPS   Y0, 128(CX)
+	VPMOVSXBW 40(DX), X0
+	VPSLLW    $0x07, X0, X0
+	VANDPS    constants<>+224(SB), X0, X0
+	VCVTPH2PS X0, Y0
+	VMULPS    32(BX), Y0, Y0
+	VMOVUPS   Y0, 160(CX)
+	VPMOVSXBW 48(DX), X0
+	VPSLLW    $0x07, X0, X0
+	VANDPS    constants<>+224(SB), X0, X0
+	VCVTPH2PS X0, Y0
+	VMULPS    64(BX), Y0, Y0
+	VMOVUPS   Y0, 192(CX)
+	VPMOVSXBW 56(DX), X0
+	VPSLLW    $0x07, X0, X0
+	VANDPS    constants<>+224(SB), X0, X0
+	VCVTPH2PS X0, Y0
+	VMULPS    96(BX), Y0, Y0
+	VMOVUPS   Y0, 224(CX)
+	ADDQ      $+256, CX
+	ADDQ      $+64, DX
+	SUBQ      $+64, AX
+	CMPQ      AX, $+63
+	JG        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func streamScaledFP8E4M3AVX2(o *byte)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·streamScaledFP8E4M3AVX2(SB), NOSPLIT, $0-8
+	MOVQ    o+0(FP), AX
+	CMPQ    streamOperands_rows+0(AX), $+1
+	JNE     other1
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), CX
+	XORQ    DX, DX
+	MOVQ    streamOperands_depth+0(AX), BX
+	CMPQ    BX, $+8
+	JL      done3
+	PCALIGN $0x20
+
+loop2:
+	MOVQ    streamOperands_sums+0(AX), SI
+	LEAQ    streamOperands_w+0(AX), DI
+	MOVQ    streamOperands_panels+0(AX), R9
+	CMPQ    R9, $+1
+	JL      done5
+	PCALIGN $0x20
+
+loop4:
+	MOVQ         (DI), R8
+	ADDQ         DX, R8
+	MOVQ         32(DI), R10
+	VMOVUPS      (SI), Y0
+	VMOVUPS      32(SI), Y1
+	VMOVUPS      64(SI), Y2
+	VMOVUPS      96(SI), Y3
+	PREFETCHT0   512(R8)
+	VPMOVSXBW    (R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS (CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    8(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    16(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    24(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBW    32(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 4(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    40(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    48(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    56(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	PREFETCHT0   576(R8)
+	VPMOVSXBW    64(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 8(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    72(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    80(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    88(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBW    96(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 12(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    104(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    112(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    120(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	PREFETCHT0   640(R8)
+	VPMOVSXBW    128(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 16(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    136(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    144(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    152(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBW    160(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 20(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    168(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    176(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    184(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	PREFETCHT0   704(R8)
+	VPMOVSXBW    192(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 24(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    200(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    208(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    216(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBW    224(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 28(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    232(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    240(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    248(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y1, 32(SI)
+	VMOVUPS      Y2, 64(SI)
+	VMOVUPS      Y3, 96(SI)
+	ADDQ         $+8, DI
+	ADDQ         $+128, SI
+	SUBQ         $+1, R9
+	JG           loop4
+
+done5:
+	ADDQ $+256, DX
+	ADDQ $+32, CX
+	SUBQ $+8, BX
+	CMPQ BX, $+7
+	JG   loop2
+
+done3:
+	VZEROUPPER
+	RET
+
+other1:
+	CMPQ    streamOperands_rows+0(AX), $+2
+	JNE     other6
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), DX
+	XORQ    BX, BX
+	MOVQ    streamOperands_depth+0(AX), SI
+	CMPQ    SI, $+16
+	JL      done8
+	PCALIGN $0x20
+
+loop7:
+	MOVQ    streamOperands_sums+0(AX), DI
+	LEAQ    streamOperands_w+0(AX), R8
+	MOVQ    streamOperands_panels+0(AX), R10
+	CMPQ    R10, $+1
+	JL      done10
+	PCALIGN $0x20
+
+loop9:
+	MOVQ         (R8), R9
+	ADDQ         BX, R9
+	MOVQ         32(R8), R11
+	VMOVUPS      (DI), Y0
+	VMOVUPS      32(DI), Y1
+	VMOVUPS      64(DI), Y2
+	VMOVUPS      96(DI), Y3
+	VMOVUPS      512(DI), Y4
+	VMOVUPS      544(DI), Y5
+	VMOVUPS      576(DI), Y6
+	VMOVUPS      608(DI), Y7
+	PREFETCHT0   512(R9)
+	VPMOVSXBW    (R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS (DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS (DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    8(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    16(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    24(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    32(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 4(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 4(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    40(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    48(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    56(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   576(R9)
+	VPMOVSXBW    64(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 8(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 8(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    72(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    80(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    88(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    96(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 12(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 12(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    104(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    112(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    120(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   640(R9)
+	VPMOVSXBW    128(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 16(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 16(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    136(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    144(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    152(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    160(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 20(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 20(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    168(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    176(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    184(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   704(R9)
+	VPMOVSXBW    192(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 24(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 24(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    200(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    208(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    216(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    224(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 28(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 28(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    232(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    240(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    248(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   768(R9)
+	VPMOVSXBW    256(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 32(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 32(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    264(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    272(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    280(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    288(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 36(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 36(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    296(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    304(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    312(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   832(R9)
+	VPMOVSXBW    320(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 40(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 40(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    328(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    336(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    344(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    352(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 44(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 44(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    360(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    368(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    376(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   896(R9)
+	VPMOVSXBW    384(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 48(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 48(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    392(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    400(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    408(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    416(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 52(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 52(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    424(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    432(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    440(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   960(R9)
+	VPMOVSXBW    448(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 56(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 56(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    456(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    464(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    472(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    480(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 60(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 60(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    488(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    496(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    504(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VMOVUPS      Y0, (DI)
+	VMOVUPS      Y1, 32(DI)
+	VMOVUPS      Y2, 64(DI)
+	VMOVUPS      Y3, 96(DI)
+	VMOVUPS      Y4, 512(DI)
+	VMOVUPS      Y5, 544(DI)
+	VMOVUPS      Y6, 576(DI)
+	VMOVUPS      Y7, 608(DI)
+	ADDQ         $+8, R8
+	ADDQ         $+128, DI
+	SUBQ         $+1, R10
+	JG           loop9
+
+done10:
+	ADDQ $+512, BX
+	ADDQ $+64, DX
+	SUBQ $+16, SI
+	CMPQ SI, $+15
+	JG   loop7
+
+done8:
+	VZEROUPPER
+	RET
+
+other6:
+	CMPQ    streamOperands_rows+0(AX), $+3
+	JNE     other11
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), DX
+	XORQ    BX, BX
+	MOVQ    streamOperands_depth+0(AX), SI
+	CMPQ    SI, $+16
+	JL      done13
+	PCALIGN $0x20
+
+loop12:
+	MOVQ    streamOperands_sums+0(AX), DI
+	LEAQ    streamOperands_w+0(AX), R8
+	MOVQ    streamOperands_panels+0(AX), R10
+	CMPQ    R10, $+1
+	JL      done15
+	PCALIGN $0x20
+
+loop14:
+	MOVQ         (R8), R9
+	ADDQ         BX, R9
+	MOVQ         32(R8), R11
+	VMOVUPS      (DI), Y0
+	VMOVUPS      32(DI), Y1
+	VMOVUPS      64(DI), Y2
+	VMOVUPS      96(DI), Y3
+	VMOVUPS      512(DI), Y4
+	VMOVUPS      544(DI), Y5
+	VMOVUPS      576(DI), Y6
+	VMOVUPS      608(DI), Y7
+	VMOVUPS      1024(DI), Y8
+	VMOVUPS      1056(DI), Y9
+	VMOVUPS      1088(DI), Y10
+	VMOVUPS      1120(DI), Y11
+	PREFETCHT0   512(R9)
+	VPMOVSXBW    (R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS (DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS (DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS (DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    8(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    16(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    24(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    32(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 4(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 4(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 4(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    40(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    48(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    56(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   576(R9)
+	VPMOVSXBW    64(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 8(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 8(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 8(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    72(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    80(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    88(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    96(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 12(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 12(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 12(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    104(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    112(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    120(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   640(R9)
+	VPMOVSXBW    128(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 16(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 16(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 16(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    136(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    144(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    152(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    160(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 20(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 20(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 20(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    168(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    176(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    184(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   704(R9)
+	VPMOVSXBW    192(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 24(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 24(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 24(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    200(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    208(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    216(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    224(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 28(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 28(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 28(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    232(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    240(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    248(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   768(R9)
+	VPMOVSXBW    256(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 32(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 32(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 32(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    264(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    272(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    280(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    288(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 36(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 36(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 36(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    296(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    304(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    312(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   832(R9)
+	VPMOVSXBW    320(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 40(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 40(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 40(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    328(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    336(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    344(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    352(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 44(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 44(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 44(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    360(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    368(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    376(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   896(R9)
+	VPMOVSXBW    384(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 48(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 48(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 48(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    392(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    400(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    408(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    416(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 52(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 52(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 52(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    424(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    432(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    440(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   960(R9)
+	VPMOVSXBW    448(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 56(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 56(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 56(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    456(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    464(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    472(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    480(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 60(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 60(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 60(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    488(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    496(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    504(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VMOVUPS      Y0, (DI)
+	VMOVUPS      Y1, 32(DI)
+	VMOVUPS      Y2, 64(DI)
+	VMOVUPS      Y3, 96(DI)
+	VMOVUPS      Y4, 512(DI)
+	VMOVUPS      Y5, 544(DI)
+	VMOVUPS      Y6, 576(DI)
+	VMOVUPS      Y7, 608(DI)
+	VMOVUPS      Y8, 1024(DI)
+	VMOVUPS      Y9, 1056(DI)
+	VMOVUPS      Y10, 1088(DI)
+	VMOVUPS      Y11, 1120(DI)
+	ADDQ         $+8, R8
+	ADDQ         $+128, DI
+	SUBQ         $+1, R10
+	JG           loop14
+
+done15:
+	ADDQ $+512, BX
+	ADDQ $+64, DX
+	SUBQ $+16, SI
+	CMPQ SI, $+15
+	JG   loop12
+
+done13:
+	VZEROUPPER
+	RET
+
+other11:
+	VZEROUPPER
+	RET
+
+// func streamFP8E4M3AVX2(o *byte)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·streamFP8E4M3AVX2(SB), NOSPLIT, $0-8
+	MOVQ    o+0(FP), AX
+	CMPQ    streamOperands_rows+0(AX), $+1
+	JNE     other1
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), CX
+	XORQ    DX, DX
+	MOVQ    streamOperands_depth+0(AX), BX
+	CMPQ    BX, $+8
+	JL      done3
+	PCALIGN $0x20
+
+loop2:
+	MOVQ    streamOperands_sums+0(AX), SI
+	LEAQ    streamOperands_w+0(AX), DI
+	MOVQ    streamOperands_panels+0(AX), R9
+	CMPQ    R9, $+1
+	JL      done5
+	PCALIGN $0x20
+
+loop4:
+	MOVQ         (DI), R8
+	ADDQ         DX, R8
+	VMOVUPS      (SI), Y0
+	VMOVUPS      32(SI), Y1
+	VMOVUPS      64(SI), Y2
+	VMOVUPS      96(SI), Y3
+	PREFETCHT0   512(R8)
+	VPMOVSXBW    (R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VBROADCASTSS (CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    8(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    16(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    24(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBW    32(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VBROADCASTSS 4(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    40(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    48(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    56(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	PREFETCHT0   576(R8)
+	VPMOVSXBW    64(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VBROADCASTSS 8(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    72(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    80(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    88(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBW    96(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VBROADCASTSS 12(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    104(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    112(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    120(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	PREFETCHT0   640(R8)
+	VPMOVSXBW    128(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VBROADCASTSS 16(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    136(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    144(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    152(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBW    160(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VBROADCASTSS 20(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    168(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    176(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    184(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	PREFETCHT0   704(R8)
+	VPMOVSXBW    192(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VBROADCASTSS 24(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    200(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    208(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    216(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBW    224(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VBROADCASTSS 28(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    232(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    240(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    248(R8), X4
+	VPSLLW       $0x07, X4, X4
+	VANDPS       constants<>+224(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y1, 32(SI)
+	VMOVUPS      Y2, 64(SI)
+	VMOVUPS      Y3, 96(SI)
+	ADDQ         $+8, DI
+	ADDQ         $+128, SI
+	SUBQ         $+1, R9
+	JG           loop4
+
+done5:
+	ADDQ $+256, DX
+	ADDQ $+32, CX
+	SUBQ $+8, BX
+	CMPQ BX, $+7
+	JG   loop2
+
+done3:
+	VZEROUPPER
+	RET
+
+other1:
+	CMPQ    streamOperands_rows+0(AX), $+2
+	JNE     other6
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), DX
+	XORQ    BX, BX
+	MOVQ    streamOperands_depth+0(AX), SI
+	CMPQ    SI, $+16
+	JL      done8
+	PCALIGN $0x20
+
+loop7:
+	MOVQ    streamOperands_sums+0(AX), DI
+	LEAQ    streamOperands_w+0(AX), R8
+	MOVQ    streamOperands_panels+0(AX), R10
+	CMPQ    R10, $+1
+	JL      done10
+	PCALIGN $0x20
+
+loop9:
+	MOVQ         (R8), R9
+	ADDQ         BX, R9
+	VMOVUPS      (DI), Y0
+	VMOVUPS      32(DI), Y1
+	VMOVUPS      64(DI), Y2
+	VMOVUPS      96(DI), Y3
+	VMOVUPS      512(DI), Y4
+	VMOVUPS      544(DI), Y5
+	VMOVUPS      576(DI), Y6
+	VMOVUPS      608(DI), Y7
+	PREFETCHT0   512(R9)
+	VPMOVSXBW    (R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VBROADCASTSS (DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS (DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    8(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    16(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    24(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    32(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VBROADCASTSS 4(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 4(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    40(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    48(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    56(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   576(R9)
+	VPMOVSXBW    64(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VBROADCASTSS 8(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 8(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    72(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    80(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    88(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    96(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VBROADCASTSS 12(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 12(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    104(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    112(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    120(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   640(R9)
+	VPMOVSXBW    128(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VBROADCASTSS 16(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 16(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    136(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    144(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    152(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    160(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VBROADCASTSS 20(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 20(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    168(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    176(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    184(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   704(R9)
+	VPMOVSXBW    192(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VBROADCASTSS 24(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 24(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    200(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    208(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    216(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    224(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VBROADCASTSS 28(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 28(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    232(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    240(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    248(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   768(R9)
+	VPMOVSXBW    256(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VBROADCASTSS 32(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 32(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    264(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    272(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    280(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    288(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VBROADCASTSS 36(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 36(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    296(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    304(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    312(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   832(R9)
+	VPMOVSXBW    320(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VBROADCASTSS 40(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 40(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    328(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    336(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    344(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    352(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VBROADCASTSS 44(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 44(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    360(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    368(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    376(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   896(R9)
+	VPMOVSXBW    384(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VBROADCASTSS 48(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 48(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    392(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    400(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    408(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    416(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VBROADCASTSS 52(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 52(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    424(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    432(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    440(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   960(R9)
+	VPMOVSXBW    448(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VBROADCASTSS 56(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 56(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    456(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    464(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    472(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    480(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VBROADCASTSS 60(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 60(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    488(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    496(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    504(R9), X8
+	VPSLLW       $0x07, X8, X8
+	VANDPS       constants<>+224(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VMOVUPS      Y0, (DI)
+	VMOVUPS      Y1, 32(DI)
+	VMOVUPS      Y2, 64(DI)
+	VMOVUPS      Y3, 96(DI)
+	VMOVUPS      Y4, 512(DI)
+	VMOVUPS      Y5, 544(DI)
+	VMOVUPS      Y6, 576(DI)
+	VMOVUPS      Y7, 608(DI)
+	ADDQ         $+8, R8
+	ADDQ         $+128, DI
+	SUBQ         $+1, R10
+	JG           loop9
+
+done10:
+	ADDQ $+512, BX
+	ADDQ $+64, DX
+	SUBQ $+16, SI
+	CMPQ SI, $+15
+	JG   loop7
+
+done8:
+	VZEROUPPER
+	RET
+
+other6:
+	CMPQ    streamOperands_rows+0(AX), $+3
+	JNE     other11
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), DX
+	XORQ    BX, BX
+	MOVQ    streamOperands_depth+0(AX), SI
+	CMPQ    SI, $+16
+	JL      done13
+	PCALIGN $0x20
+
+loop12:
+	MOVQ    streamOperands_sums+0(AX), DI
+	LEAQ    streamOperands_w+0(AX), R8
+	MOVQ    streamOperands_panels+0(AX), R10
+	CMPQ    R10, $+1
+	JL      done15
+	PCALIGN $0x20
+
+loop14:
+	MOVQ         (R8), R9
+	ADDQ         BX, R9
+	VMOVUPS      (DI), Y0
+	VMOVUPS      32(DI), Y1
+	VMOVUPS      64(DI), Y2
+	VMOVUPS      96(DI), Y3
+	VMOVUPS      512(DI), Y4
+	VMOVUPS      544(DI), Y5
+	VMOVUPS      576(DI), Y6
+	VMOVUPS      608(DI), Y7
+	VMOVUPS      1024(DI), Y8
+	VMOVUPS      1056(DI), Y9
+	VMOVUPS      1088(DI), Y10
+	VMOVUPS      1120(DI), Y11
+	PREFETCHT0   512(R9)
+	VPMOVSXBW    (R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VBROADCASTSS (DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS (DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS (DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    8(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    16(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    24(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    32(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VBROADCASTSS 4(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 4(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 4(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    40(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    48(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    56(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   576(R9)
+	VPMOVSXBW    64(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VBROADCASTSS 8(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 8(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 8(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    72(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    80(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    88(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    96(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VBROADCASTSS 12(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 12(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 12(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    104(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    112(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    120(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   640(R9)
+	VPMOVSXBW    128(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VBROADCASTSS 16(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 16(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 16(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    136(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    144(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    152(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    160(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VBROADCASTSS 20(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 20(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 20(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    168(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    176(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    184(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   704(R9)
+	VPMOVSXBW    192(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VBROADCASTSS 24(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 24(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 24(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    200(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    208(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    216(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    224(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VBROADCASTSS 28(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 28(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 28(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    232(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    240(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    248(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   768(R9)
+	VPMOVSXBW    256(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VBROADCASTSS 32(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 32(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 32(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    264(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    272(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    280(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    288(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VBROADCASTSS 36(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 36(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 36(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    296(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    304(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    312(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   832(R9)
+	VPMOVSXBW    320(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VBROADCASTSS 40(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 40(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 40(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    328(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    336(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    344(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    352(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VBROADCASTSS 44(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 44(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 44(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    360(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    368(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    376(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   896(R9)
+	VPMOVSXBW    384(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VBROADCASTSS 48(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 48(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 48(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    392(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    400(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    408(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    416(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VBROADCASTSS 52(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 52(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 52(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    424(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    432(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    440(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   960(R9)
+	VPMOVSXBW    448(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VBROADCASTSS 56(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 56(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 56(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    456(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    464(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    472(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    480(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VBROADCASTSS 60(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 60(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 60(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    488(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    496(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    504(R9), X12
+	VPSLLW       $0x07, X12, X12
+	VANDPS       constants<>+224(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VMOVUPS      Y0, (DI)
+	VMOVUPS      Y1, 32(DI)
+	VMOVUPS      Y2, 64(DI)
+	VMOVUPS      Y3, 96(DI)
+	VMOVUPS      Y4, 512(DI)
+	VMOVUPS      Y5, 544(DI)
+	VMOVUPS      Y6, 576(DI)
+	VMOVUPS      Y7, 608(DI)
+	VMOVUPS      Y8, 1024(DI)
+	VMOVUPS      Y9, 1056(DI)
+	VMOVUPS      Y10, 1088(DI)
+	VMOVUPS      Y11, 1120(DI)
+	ADDQ         $+8, R8
+	ADDQ         $+128, DI
+	SUBQ         $+1, R10
+	JG           loop14
+
+done15:
+	ADDQ $+512, BX
+	ADDQ $+64, DX
+	SUBQ $+16, SI
+	CMPQ SI, $+15
+	JG   loop12
+
+done13:
+	VZEROUPPER
+	RET
+
+other11:
+	VZEROUPPER
+	RET
+
+// func expandFP8E5M2AVX2(dst []float32, codes []byte, scales *byte)
+// Requires: AVX, F16C
+TEXT ·expandFP8E5M2AVX2(SB), NOSPLIT, $0-56
+	MOVQ    dst_len+8(FP), AX
+	MOVQ    dst_base+0(FP), CX
+	MOVQ    codes_base+24(FP), DX
+	MOVQ    scales+48(FP), BX
+	CMPQ    AX, $+64
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	VPMOVSXBW (DX), X0
+	VPSLLW    $0x08, X0, X0
+	VCVTPH2PS X0, Y0
+	VMULPS    (BX), Y0, Y0
+	VMOVUPS   Y0, (CX)
+	VPMOVSXBW 8(DX), X0
+	VPSLLW    $0x08, X0, X0
+	VCVTPH2PS X0, Y0
+	VMULPS    32(BX), Y0, Y0
+	VMOVUPS   Y0, 32(CX)
+	VPMOVSXBW 16(DX), X0
+	VPSLLW    $0x08, X0, X0
+	VCVTPH2PS X0, Y0
+	VMULPS    64(BX), Y0, Y0
+	VMOVUPS   Y0, 64(CX)
+	VPMOVSXBW 24(DX), X0
+	VPSLLW    $0x08, X0, X0
+	VCVTPH2PS X0, Y0
+	VMULPS    96(BX), Y0, Y0
+	VMOVUPS   Y0, 96(CX)
+	VPMOVSXBW 32(DX), X0
+	VPSLLW    $0x08, X0, X0
+	VCVTPH2PS X0, Y0
+	VMULPS    (BX), Y0, Y0
+	VMOVUPS   Y0, 128(CX)
+	VPMOVSXBW 40(DX), X0
+	VPSLLW    $0x08, X0, X0
+	VCVTPH2PS X0, Y0
+	VMULPS    32(BX), Y0, Y0
+	VMOVUPS   Y0, 160(CX)
+	VPMOVSXBW 48(DX), X0
+	VPSLLW    $0x08, X0, X0
+	VCVTPH2PS X0, Y0
+	VMULPS    64(BX), Y0, Y0
+	VMOVUPS   Y0, 192(CX)
+	VPMOVSXBW 56(DX), X0
+	VPSLLW    $0x08, X0, X0
+	VCVTPH2PS X0, Y0
+	VMULPS    96(BX), Y0, Y0
+	VMOVUPS   Y0, 224(CX)
+	ADDQ      $+256, CX
+	ADDQ      $+64, DX
+	SUBQ      $+64, AX
+	CMPQ      AX, $+63
+	JG        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func streamScaledFP8E5M2AVX2(o *byte)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·streamScaledFP8E5M2AVX2(SB), NOSPLIT, $0-8
+	MOVQ    o+0(FP), AX
+	CMPQ    streamOperands_rows+0(AX), $+1
+	JNE     other1
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), CX
+	XORQ    DX, DX
+	MOVQ    streamOperands_depth+0(AX), BX
+	CMPQ    BX, $+8
+	JL      done3
+	PCALIGN $0x20
+
+loop2:
+	MOVQ    streamOperands_sums+0(AX), SI
+	LEAQ    streamOperands_w+0(AX), DI
+	MOVQ    streamOperands_panels+0(AX), R9
+	CMPQ    R9, $+1
+	JL      done5
+	PCALIGN $0x20
+
+loop4:
+	MOVQ         (DI), R8
+	ADDQ         DX, R8
+	MOVQ         32(DI), R10
+	VMOVUPS      (SI), Y0
+	VMOVUPS      32(SI), Y1
+	VMOVUPS      64(SI), Y2
+	VMOVUPS      96(SI), Y3
+	PREFETCHT0   512(R8)
+	VPMOVSXBW    (R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS (CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    8(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    16(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    24(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBW    32(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 4(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    40(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    48(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    56(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	PREFETCHT0   576(R8)
+	VPMOVSXBW    64(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 8(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    72(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    80(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    88(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBW    96(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 12(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    104(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    112(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    120(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	PREFETCHT0   640(R8)
+	VPMOVSXBW    128(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 16(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    136(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    144(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    152(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBW    160(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 20(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    168(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    176(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    184(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	PREFETCHT0   704(R8)
+	VPMOVSXBW    192(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 24(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    200(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    208(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    216(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBW    224(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 28(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    232(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    240(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    248(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y1, 32(SI)
+	VMOVUPS      Y2, 64(SI)
+	VMOVUPS      Y3, 96(SI)
+	ADDQ         $+8, DI
+	ADDQ         $+128, SI
+	SUBQ         $+1, R9
+	JG           loop4
+
+done5:
+	ADDQ $+256, DX
+	ADDQ $+32, CX
+	SUBQ $+8, BX
+	CMPQ BX, $+7
+	JG   loop2
+
+done3:
+	VZEROUPPER
+	RET
+
+other1:
+	CMPQ    streamOperands_rows+0(AX), $+2
+	JNE     other6
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), DX
+	XORQ    BX, BX
+	MOVQ    streamOperands_depth+0(AX), SI
+	CMPQ    SI, $+16
+	JL      done8
+	PCALIGN $0x20
+
+loop7:
+	MOVQ    streamOperands_sums+0(AX), DI
+	LEAQ    streamOperands_w+0(AX), R8
+	MOVQ    streamOperands_panels+0(AX), R10
+	CMPQ    R10, $+1
+	JL      done10
+	PCALIGN $0x20
+
+loop9:
+	MOVQ         (R8), R9
+	ADDQ         BX, R9
+	MOVQ         32(R8), R11
+	VMOVUPS      (DI), Y0
+	VMOVUPS      32(DI), Y1
+	VMOVUPS      64(DI), Y2
+	VMOVUPS      96(DI), Y3
+	VMOVUPS      512(DI), Y4
+	VMOVUPS      544(DI), Y5
+	VMOVUPS      576(DI), Y6
+	VMOVUPS      608(DI), Y7
+	PREFETCHT0   512(R9)
+	VPMOVSXBW    (R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS (DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS (DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    8(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    16(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    24(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    32(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 4(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 4(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    40(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    48(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    56(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   576(R9)
+	VPMOVSXBW    64(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 8(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 8(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    72(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    80(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    88(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    96(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 12(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 12(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    104(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    112(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    120(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   640(R9)
+	VPMOVSXBW    128(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 16(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 16(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    136(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    144(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    152(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    160(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 20(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 20(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    168(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    176(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    184(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   704(R9)
+	VPMOVSXBW    192(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 24(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 24(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    200(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    208(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    216(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    224(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 28(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 28(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    232(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    240(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    248(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   768(R9)
+	VPMOVSXBW    256(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 32(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 32(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    264(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    272(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    280(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    288(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 36(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 36(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    296(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    304(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    312(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   832(R9)
+	VPMOVSXBW    320(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 40(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 40(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    328(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    336(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    344(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    352(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 44(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 44(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    360(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    368(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    376(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   896(R9)
+	VPMOVSXBW    384(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 48(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 48(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    392(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    400(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    408(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    416(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 52(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 52(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    424(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    432(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    440(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   960(R9)
+	VPMOVSXBW    448(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 56(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 56(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    456(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    464(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    472(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    480(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 60(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 60(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    488(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    496(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    504(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VMOVUPS      Y0, (DI)
+	VMOVUPS      Y1, 32(DI)
+	VMOVUPS      Y2, 64(DI)
+	VMOVUPS      Y3, 96(DI)
+	VMOVUPS      Y4, 512(DI)
+	VMOVUPS      Y5, 544(DI)
+	VMOVUPS      Y6, 576(DI)
+	VMOVUPS      Y7, 608(DI)
+	ADDQ         $+8, R8
+	ADDQ         $+128, DI
+	SUBQ         $+1, R10
+	JG           loop9
+
+done10:
+	ADDQ $+512, BX
+	ADDQ $+64, DX
+	SUBQ $+16, SI
+	CMPQ SI, $+15
+	JG   loop7
+
+done8:
+	VZEROUPPER
+	RET
+
+other6:
+	CMPQ    streamOperands_rows+0(AX), $+3
+	JNE     other11
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), DX
+	XORQ    BX, BX
+	MOVQ    streamOperands_depth+0(AX), SI
+	CMPQ    SI, $+16
+	JL      done13
+	PCALIGN $0x20
+
+loop12:
+	MOVQ    streamOperands_sums+0(AX), DI
+	LEAQ    streamOperands_w+0(AX), R8
+	MOVQ    streamOperands_panels+0(AX), R10
+	CMPQ    R10, $+1
+	JL      done15
+	PCALIGN $0x20
+
+loop14:
+	MOVQ         (R8), R9
+	ADDQ         BX, R9
+	MOVQ         32(R8), R11
+	VMOVUPS      (DI), Y0
+	VMOVUPS      32(DI), Y1
+	VMOVUPS      64(DI), Y2
+	VMOVUPS      96(DI), Y3
+	VMOVUPS      512(DI), Y4
+	VMOVUPS      544(DI), Y5
+	VMOVUPS      576(DI), Y6
+	VMOVUPS      608(DI), Y7
+	VMOVUPS      1024(DI), Y8
+	VMOVUPS      1056(DI), Y9
+	VMOVUPS      1088(DI), Y10
+	VMOVUPS      1120(DI), Y11
+	PREFETCHT0   512(R9)
+	VPMOVSXBW    (R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS (DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS (DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS (DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    8(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    16(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    24(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    32(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 4(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 4(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 4(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    40(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    48(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    56(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   576(R9)
+	VPMOVSXBW    64(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 8(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 8(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 8(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    72(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    80(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    88(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    96(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 12(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 12(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 12(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    104(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    112(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    120(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   640(R9)
+	VPMOVSXBW    128(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 16(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 16(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 16(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    136(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    144(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    152(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    160(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 20(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 20(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 20(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    168(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    176(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    184(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   704(R9)
+	VPMOVSXBW    192(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 24(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 24(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 24(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    200(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    208(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    216(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    224(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 28(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 28(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 28(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    232(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    240(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    248(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   768(R9)
+	VPMOVSXBW    256(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 32(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 32(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 32(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    264(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    272(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    280(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    288(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 36(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 36(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 36(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    296(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    304(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    312(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   832(R9)
+	VPMOVSXBW    320(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 40(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 40(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 40(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    328(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    336(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    344(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    352(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 44(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 44(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 44(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    360(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    368(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    376(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   896(R9)
+	VPMOVSXBW    384(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 48(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 48(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 48(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    392(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    400(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    408(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    416(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 52(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 52(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 52(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    424(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    432(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    440(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   960(R9)
+	VPMOVSXBW    448(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 56(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 56(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 56(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    456(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    464(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    472(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    480(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 60(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 60(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 60(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    488(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    496(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    504(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VMOVUPS      Y0, (DI)
+	VMOVUPS      Y1, 32(DI)
+	VMOVUPS      Y2, 64(DI)
+	VMOVUPS      Y3, 96(DI)
+	VMOVUPS      Y4, 512(DI)
+	VMOVUPS      Y5, 544(DI)
+	VMOVUPS      Y6, 576(DI)
+	VMOVUPS      Y7, 608(DI)
+	VMOVUPS      Y8, 1024(DI)
+	VMOVUPS      Y9, 1056(DI)
+	VMOVUPS      Y10, 1088(DI)
+	VMOVUPS      Y11, 1120(DI)
+	ADDQ         $+8, R8
+	ADDQ         $+128, DI
+	SUBQ         $+1, R10
+	JG           loop14
+
+done15:
+	ADDQ $+512, BX
+	ADDQ $+64, DX
+	SUBQ $+16, SI
+	CMPQ SI, $+15
+	JG   loop12
+
+done13:
+	VZEROUPPER
+	RET
+
+other11:
+	VZEROUPPER
+	RET
+
+// func streamFP8E5M2AVX2(o *byte)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·streamFP8E5M2AVX2(SB), NOSPLIT, $0-8
+	MOVQ    o+0(FP), AX
+	CMPQ    streamOperands_rows+0(AX), $+1
+	JNE     other1
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), CX
+	XORQ    DX, DX
+	MOVQ    streamOperands_depth+0(AX), BX
+	CMPQ    BX, $+8
+	JL      done3
+	PCALIGN $0x20
+
+loop2:
+	MOVQ    streamOperands_sums+0(AX), SI
+	LEAQ    streamOperands_w+0(AX), DI
+	MOVQ    streamOperands_panels+0(AX), R9
+	CMPQ    R9, $+1
+	JL      done5
+	PCALIGN $0x20
+
+loop4:
+	MOVQ         (DI), R8
+	ADDQ         DX, R8
+	VMOVUPS      (SI), Y0
+	VMOVUPS      32(SI), Y1
+	VMOVUPS      64(SI), Y2
+	VMOVUPS      96(SI), Y3
+	PREFETCHT0   512(R8)
+	VPMOVSXBW    (R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VBROADCASTSS (CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    8(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    16(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    24(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBW    32(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VBROADCASTSS 4(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    40(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    48(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    56(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	PREFETCHT0   576(R8)
+	VPMOVSXBW    64(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VBROADCASTSS 8(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    72(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    80(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    88(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBW    96(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VBROADCASTSS 12(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    104(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    112(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    120(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	PREFETCHT0   640(R8)
+	VPMOVSXBW    128(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VBROADCASTSS 16(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    136(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    144(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    152(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBW    160(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VBROADCASTSS 20(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    168(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    176(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    184(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	PREFETCHT0   704(R8)
+	VPMOVSXBW    192(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VBROADCASTSS 24(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    200(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    208(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    216(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBW    224(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VBROADCASTSS 28(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    232(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    240(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    248(R8), X4
+	VPSLLW       $0x08, X4, X4
+	VCVTPH2PS    X4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y1, 32(SI)
+	VMOVUPS      Y2, 64(SI)
+	VMOVUPS      Y3, 96(SI)
+	ADDQ         $+8, DI
+	ADDQ         $+128, SI
+	SUBQ         $+1, R9
+	JG           loop4
+
+done5:
+	ADDQ $+256, DX
+	ADDQ $+32, CX
+	SUBQ $+8, BX
+	CMPQ BX, $+7
+	JG   loop2
+
+done3:
+	VZEROUPPER
+	RET
+
+other1:
+	CMPQ    streamOperands_rows+0(AX), $+2
+	JNE     other6
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), DX
+	XORQ    BX, BX
+	MOVQ    streamOperands_depth+0(AX), SI
+	CMPQ    SI, $+16
+	JL      done8
+	PCALIGN $0x20
+
+loop7:
+	MOVQ    streamOperands_sums+0(AX), DI
+	LEAQ    streamOperands_w+0(AX), R8
+	MOVQ    streamOperands_panels+0(AX), R10
+	CMPQ    R10, $+1
+	JL      done10
+	PCALIGN $0x20
+
+loop9:
+	MOVQ         (R8), R9
+	ADDQ         BX, R9
+	VMOVUPS      (DI), Y0
+	VMOVUPS      32(DI), Y1
+	VMOVUPS      64(DI), Y2
+	VMOVUPS      96(DI), Y3
+	VMOVUPS      512(DI), Y4
+	VMOVUPS      544(DI), Y5
+	VMOVUPS      576(DI), Y6
+	VMOVUPS      608(DI), Y7
+	PREFETCHT0   512(R9)
+	VPMOVSXBW    (R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VBROADCASTSS (DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS (DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    8(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    16(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    24(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    32(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VBROADCASTSS 4(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 4(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    40(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    48(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    56(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   576(R9)
+	VPMOVSXBW    64(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VBROADCASTSS 8(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 8(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    72(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    80(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    88(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    96(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VBROADCASTSS 12(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 12(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    104(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    112(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    120(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   640(R9)
+	VPMOVSXBW    128(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VBROADCASTSS 16(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 16(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    136(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    144(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    152(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    160(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VBROADCASTSS 20(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 20(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    168(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    176(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    184(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   704(R9)
+	VPMOVSXBW    192(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VBROADCASTSS 24(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 24(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    200(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    208(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    216(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    224(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VBROADCASTSS 28(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 28(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    232(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    240(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    248(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   768(R9)
+	VPMOVSXBW    256(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VBROADCASTSS 32(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 32(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    264(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    272(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    280(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    288(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VBROADCASTSS 36(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 36(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    296(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    304(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    312(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   832(R9)
+	VPMOVSXBW    320(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VBROADCASTSS 40(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 40(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    328(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    336(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    344(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    352(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VBROADCASTSS 44(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 44(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    360(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    368(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    376(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   896(R9)
+	VPMOVSXBW    384(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VBROADCASTSS 48(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 48(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    392(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    400(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    408(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    416(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VBROADCASTSS 52(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 52(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    424(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    432(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    440(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   960(R9)
+	VPMOVSXBW    448(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VBROADCASTSS 56(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 56(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    456(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    464(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    472(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    480(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VBROADCASTSS 60(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 60(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    488(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    496(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    504(R9), X8
+	VPSLLW       $0x08, X8, X8
+	VCVTPH2PS    X8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VMOVUPS      Y0, (DI)
+	VMOVUPS      Y1, 32(DI)
+	VMOVUPS      Y2, 64(DI)
+	VMOVUPS      Y3, 96(DI)
+	VMOVUPS      Y4, 512(DI)
+	VMOVUPS      Y5, 544(DI)
+	VMOVUPS      Y6, 576(DI)
+	VMOVUPS      Y7, 608(DI)
+	ADDQ         $+8, R8
+	ADDQ         $+128, DI
+	SUBQ         $+1, R10
+	JG           loop9
+
+done10:
+	ADDQ $+512, BX
+	ADDQ $+64, DX
+	SUBQ $+16, SI
+	CMPQ SI, $+15
+	JG   loop7
+
+done8:
+	VZEROUPPER
+	RET
+
+other6:
+	CMPQ    streamOperands_rows+0(AX), $+3
+	JNE     other11
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), DX
+	XORQ    BX, BX
+	MOVQ    streamOperands_depth+0(AX), SI
+	CMPQ    SI, $+16
+	JL      done13
+	PCALIGN $0x20
+
+loop12:
+	MOVQ    streamOperands_sums+0(AX), DI
+	LEAQ    streamOperands_w+0(AX), R8
+	MOVQ    streamOperands_panels+0(AX), R10
+	CMPQ    R10, $+1
+	JL      done15
+	PCALIGN $0x20
+
+loop14:
+	MOVQ         (R8), R9
+	ADDQ         BX, R9
+	VMOVUPS      (DI), Y0
+	VMOVUPS      32(DI), Y1
+	VMOVUPS      64(DI), Y2
+	VMOVUPS      96(DI), Y3
+	VMOVUPS      512(DI), Y4
+	VMOVUPS      544(DI), Y5
+	VMOVUPS      576(DI), Y6
+	VMOVUPS      608(DI), Y7
+	VMOVUPS      1024(DI), Y8
+	VMOVUPS      1056(DI), Y9
+	VMOVUPS      1088(DI), Y10
+	VMOVUPS      1120(DI), Y11
+	PREFETCHT0   512(R9)
+	VPMOVSXBW    (R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VBROADCASTSS (DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS (DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS (DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    8(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    16(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    24(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    32(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VBROADCASTSS 4(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 4(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 4(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    40(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    48(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    56(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   576(R9)
+	VPMOVSXBW    64(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VBROADCASTSS 8(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 8(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 8(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    72(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    80(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    88(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    96(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VBROADCASTSS 12(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 12(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 12(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    104(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    112(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    120(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   640(R9)
+	VPMOVSXBW    128(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VBROADCASTSS 16(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 16(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 16(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    136(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    144(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    152(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    160(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VBROADCASTSS 20(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 20(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 20(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    168(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    176(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    184(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   704(R9)
+	VPMOVSXBW    192(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VBROADCASTSS 24(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 24(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 24(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    200(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    208(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    216(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    224(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VBROADCASTSS 28(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 28(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 28(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    232(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    240(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    248(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   768(R9)
+	VPMOVSXBW    256(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VBROADCASTSS 32(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 32(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 32(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    264(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    272(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    280(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    288(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VBROADCASTSS 36(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 36(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 36(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    296(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    304(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    312(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   832(R9)
+	VPMOVSXBW    320(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VBROADCASTSS 40(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 40(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 40(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    328(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    336(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    344(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    352(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VBROADCASTSS 44(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 44(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 44(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    360(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    368(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    376(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   896(R9)
+	VPMOVSXBW    384(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VBROADCASTSS 48(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 48(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 48(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    392(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    400(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    408(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    416(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VBROADCASTSS 52(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 52(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 52(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    424(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    432(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    440(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   960(R9)
+	VPMOVSXBW    448(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VBROADCASTSS 56(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 56(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 56(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    456(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    464(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    472(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    480(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VBROADCASTSS 60(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 60(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 60(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    488(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    496(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    504(R9), X12
+	VPSLLW       $0x08, X12, X12
+	VCVTPH2PS    X12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VMOVUPS      Y0, (DI)
+	VMOVUPS      Y1, 32(DI)
+	VMOVUPS      Y2, 64(DI)
+	VMOVUPS      Y3, 96(DI)
+	VMOVUPS      Y4, 512(DI)
+	VMOVUPS      Y5, 544(DI)
+	VMOVUPS      Y6, 576(DI)
+	VMOVUPS      Y7, 608(DI)
+	VMOVUPS      Y8, 1024(DI)
+	VMOVUPS      Y9, 1056(DI)
+	VMOVUPS      Y10, 1088(DI)
+	VMOVUPS      Y11, 1120(DI)
+	ADDQ         $+8, R8
+	ADDQ         $+128, DI
+	SUBQ         $+1, R10
+	JG           loop14
+
+done15:
+	ADDQ $+512, BX
+	ADDQ $+64, DX
+	SUBQ $+16, SI
+	CMPQ SI, $+15
+	JG   loop12
+
+done13:
+	VZEROUPPER
+	RET
+
+other11:
+	VZEROUPPER
+	RET
+
+// func expandI8AVX2(dst []float32, codes []byte, scales *byte)
+// Requires: AVX, AVX2
+TEXT ·expandI8AVX2(SB), NOSPLIT, $0-56
+	MOVQ    dst_len+8(FP), AX
+	MOVQ    dst_base+0(FP), CX
+	MOVQ    codes_base+24(FP), DX
+	MOVQ    scales+48(FP), BX
+	CMPQ    AX, $+64
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	VPMOVSXBD (DX), Y0
+	VCVTDQ2PS Y0, Y0
+	VMULPS    (BX), Y0, Y0
+	VMOVUPS   Y0, (CX)
+	VPMOVSXBD 8(DX), Y0
+	VCVTDQ2PS Y0, Y0
+	VMULPS    32(BX), Y0, Y0
+	VMOVUPS   Y0, 32(CX)
+	VPMOVSXBD 16(DX), Y0
+	VCVTDQ2PS Y0, Y0
+	VMULPS    64(BX), Y0, Y0
+	VMOVUPS   Y0, 64(CX)
+	VPMOVSXBD 24(DX), Y0
+	VCVTDQ2PS Y0, Y0
+	VMULPS    96(BX), Y0, Y0
+	VMOVUPS   Y0, 96(CX)
+	VPMOVSXBD 32(DX), Y0
+	VCVTDQ2PS Y0, Y0
+	VMULPS    (BX), Y0, Y0
+	VMOVUPS   Y0, 128(CX)
+	VPMOVSXBD 40(DX), Y0
+	VCVTDQ2PS Y0, Y0
+	VMULPS    32(BX), Y0, Y0
+	VMOVUPS   Y0, 160(CX)
+	VPMOVSXBD 48(DX), Y0
+	VCVTDQ2PS Y0, Y0
+	VMULPS    64(BX), Y0, Y0
+	VMOVUPS   Y0, 192(CX)
+	VPMOVSXBD 56(DX), Y0
+	VCVTDQ2PS Y0, Y0
+	VMULPS    96(BX), Y0, Y0
+	VMOVUPS   Y0, 224(CX)
+	ADDQ      $+256, CX
+	ADDQ      $+64, DX
+	SUBQ      $+64, AX
+	CMPQ      AX, $+63
+	JG        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func streamScaledI8AVX2(o *byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·streamScaledI8AVX2(SB), NOSPLIT, $0-8
+	MOVQ    o+0(FP), AX
+	CMPQ    streamOperands_rows+0(AX), $+1
+	JNE     other1
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), CX
+	XORQ    DX, DX
+	MOVQ    streamOperands_depth+0(AX), BX
+	CMPQ    BX, $+8
+	JL      done3
+	PCALIGN $0x20
+
+loop2:
+	MOVQ    streamOperands_sums+0(AX), SI
+	LEAQ    streamOperands_w+0(AX), DI
+	MOVQ    streamOperands_panels+0(AX), R9
+	CMPQ    R9, $+1
+	JL      done5
+	PCALIGN $0x20
+
+loop4:
+	MOVQ         (DI), R8
+	ADDQ         DX, R8
+	MOVQ         32(DI), R10
+	VMOVUPS      (SI), Y0
+	VMOVUPS      32(SI), Y1
+	VMOVUPS      64(SI), Y2
+	VMOVUPS      96(SI), Y3
+	PREFETCHT0   512(R8)
+	VPMOVSXBD    (R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS (CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBD    8(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBD    16(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBD    24(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBD    32(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 4(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBD    40(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBD    48(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBD    56(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	PREFETCHT0   576(R8)
+	VPMOVSXBD    64(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 8(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBD    72(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBD    80(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBD    88(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBD    96(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 12(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBD    104(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBD    112(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBD    120(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	PREFETCHT0   640(R8)
+	VPMOVSXBD    128(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 16(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBD    136(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBD    144(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBD    152(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBD    160(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 20(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBD    168(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBD    176(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBD    184(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	PREFETCHT0   704(R8)
+	VPMOVSXBD    192(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 24(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBD    200(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBD    208(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBD    216(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBD    224(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 28(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBD    232(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBD    240(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBD    248(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y1, 32(SI)
+	VMOVUPS      Y2, 64(SI)
+	VMOVUPS      Y3, 96(SI)
+	ADDQ         $+8, DI
+	ADDQ         $+128, SI
+	SUBQ         $+1, R9
+	JG           loop4
+
+done5:
+	ADDQ $+256, DX
+	ADDQ $+32, CX
+	SUBQ $+8, BX
+	CMPQ BX, $+7
+	JG   loop2
+
+done3:
+	VZEROUPPER
+	RET
+
+other1:
+	CMPQ    streamOperands_rows+0(AX), $+2
+	JNE     other6
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), DX
+	XORQ    BX, BX
+	MOVQ    streamOperands_depth+0(AX), SI
+	CMPQ    SI, $+16
+	JL      done8
+	PCALIGN $0x20
+
+loop7:
+	MOVQ    streamOperands_sums+0(AX), DI
+	LEAQ    streamOperands_w+0(AX), R8
+	MOVQ    streamOperands_panels+0(AX), R10
+	CMPQ    R10, $+1
+	JL      done10
+	PCALIGN $0x20
+
+loop9:
+	MOVQ         (R8), R9
+	ADDQ         BX, R9
+	MOVQ         32(R8), R11
+	VMOVUPS      (DI), Y0
+	VMOVUPS      32(DI), Y1
+	VMOVUPS      64(DI), Y2
+	VMOVUPS      96(DI), Y3
+	VMOVUPS      512(DI), Y4
+	VMOVUPS      544(DI), Y5
+	VMOVUPS      576(DI), Y6
+	VMOVUPS      608(DI), Y7
+	PREFETCHT0   512(R9)
+	VPMOVSXBD    (R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS (DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS (DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBD    8(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBD    16(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBD    24(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBD    32(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 4(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 4(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBD    40(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBD    48(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBD    56(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   576(R9)
+	VPMOVSXBD    64(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 8(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 8(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBD    72(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBD    80(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBD    88(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBD    96(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 12(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 12(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBD    104(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBD    112(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBD    120(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   640(R9)
+	VPMOVSXBD    128(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 16(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 16(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBD    136(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBD    144(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBD    152(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBD    160(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 20(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 20(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBD    168(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBD    176(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBD    184(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   704(R9)
+	VPMOVSXBD    192(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 24(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 24(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBD    200(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBD    208(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBD    216(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBD    224(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 28(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 28(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBD    232(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBD    240(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBD    248(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   768(R9)
+	VPMOVSXBD    256(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 32(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 32(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBD    264(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBD    272(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBD    280(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBD    288(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 36(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 36(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBD    296(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBD    304(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBD    312(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   832(R9)
+	VPMOVSXBD    320(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 40(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 40(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBD    328(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBD    336(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBD    344(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBD    352(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 44(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 44(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBD    360(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBD    368(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBD    376(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   896(R9)
+	VPMOVSXBD    384(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 48(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 48(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBD    392(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBD    400(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBD    408(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBD    416(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 52(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 52(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBD    424(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBD    432(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBD    440(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   960(R9)
+	VPMOVSXBD    448(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 56(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 56(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBD    456(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBD    464(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBD    472(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBD    480(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 60(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 60(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBD    488(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBD    496(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBD    504(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VMOVUPS      Y0, (DI)
+	VMOVUPS      Y1, 32(DI)
+	VMOVUPS      Y2, 64(DI)
+	VMOVUPS      Y3, 96(DI)
+	VMOVUPS      Y4, 512(DI)
+	VMOVUPS      Y5, 544(DI)
+	VMOVUPS      Y6, 576(DI)
+	VMOVUPS      Y7, 608(DI)
+	ADDQ         $+8, R8
+	ADDQ         $+128, DI
+	SUBQ         $+1, R10
+	JG           loop9
+
+done10:
+	ADDQ $+512, BX
+	ADDQ $+64, DX
+	SUBQ $+16, SI
+	CMPQ SI, $+15
+	JG   loop7
+
+done8:
+	VZEROUPPER
+	RET
+
+other6:
+	CMPQ    streamOperands_rows+0(AX), $+3
+	JNE     other11
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), DX
+	XORQ    BX, BX
+	MOVQ    streamOperands_depth+0(AX), SI
+	CMPQ    SI, $+16
+	JL      done13
+	PCALIGN $0x20
+
+loop12:
+	MOVQ    streamOperands_sums+0(AX), DI
+	LEAQ    streamOperands_w+0(AX), R8
+	MOVQ    streamOperands_panels+0(AX), R10
+	CMPQ    R10, $+1
+	JL      done15
+	PCALIGN $0x20
+
+loop14:
+	MOVQ         (R8), R9
+	ADDQ         BX, R9
+	MOVQ         32(R8), R11
+	VMOVUPS      (DI), Y0
+	VMOVUPS      32(DI), Y1
+	VMOVUPS      64(DI), Y2
+	VMOVUPS      96(DI), Y3
+	VMOVUPS      512(DI), Y4
+	VMOVUPS      544(DI), Y5
+	VMOVUPS      576(DI), Y6
+	VMOVUPS      608(DI), Y7
+	VMOVUPS      1024(DI), Y8
+	VMOVUPS      1056(DI), Y9
+	VMOVUPS      1088(DI), Y10
+	VMOVUPS      1120(DI), Y11
+	PREFETCHT0   512(R9)
+	VPMOVSXBD    (R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS (DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS (DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS (DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBD    8(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBD    16(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBD    24(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBD    32(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 4(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 4(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 4(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBD    40(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBD    48(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBD    56(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   576(R9)
+	VPMOVSXBD    64(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 8(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 8(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 8(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBD    72(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBD    80(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBD    88(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBD    96(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 12(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 12(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 12(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBD    104(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBD    112(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBD    120(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   640(R9)
+	VPMOVSXBD    128(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 16(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 16(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 16(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBD    136(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBD    144(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBD    152(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBD    160(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 20(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 20(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 20(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBD    168(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBD    176(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBD    184(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   704(R9)
+	VPMOVSXBD    192(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 24(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 24(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 24(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBD    200(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBD    208(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBD    216(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBD    224(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 28(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 28(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 28(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBD    232(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBD    240(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBD    248(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   768(R9)
+	VPMOVSXBD    256(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 32(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 32(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 32(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBD    264(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBD    272(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBD    280(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBD    288(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 36(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 36(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 36(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBD    296(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBD    304(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBD    312(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   832(R9)
+	VPMOVSXBD    320(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 40(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 40(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 40(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBD    328(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBD    336(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBD    344(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBD    352(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 44(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 44(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 44(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBD    360(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBD    368(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBD    376(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   896(R9)
+	VPMOVSXBD    384(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 48(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 48(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 48(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBD    392(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBD    400(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBD    408(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBD    416(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 52(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 52(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 52(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBD    424(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBD    432(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBD    440(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   960(R9)
+	VPMOVSXBD    448(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 56(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 56(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 56(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBD    456(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBD    464(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBD    472(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBD    480(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 60(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 60(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 60(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBD    488(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBD    496(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBD    504(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VMOVUPS      Y0, (DI)
+	VMOVUPS      Y1, 32(DI)
+	VMOVUPS      Y2, 64(DI)
+	VMOVUPS      Y3, 96(DI)
+	VMOVUPS      Y4, 512(DI)
+	VMOVUPS      Y5, 544(DI)
+	VMOVUPS      Y6, 576(DI)
+	VMOVUPS      Y7, 608(DI)
+	VMOVUPS      Y8, 1024(DI)
+	VMOVUPS      Y9, 1056(DI)
+	VMOVUPS      Y10, 1088(DI)
+	VMOVUPS      Y11, 1120(DI)
+	ADDQ         $+8, R8
+	ADDQ         $+128, DI
+	SUBQ         $+1, R10
+	JG           loop14
+
+done15:
+	ADDQ $+512, BX
+	ADDQ $+64, DX
+	SUBQ $+16, SI
+	CMPQ SI, $+15
+	JG   loop12
+
+done13:
+	VZEROUPPER
+	RET
+
+other11:
+	VZEROUPPER
+	RET
+
+// func streamI8AVX2(o *byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·streamI8AVX2(SB), NOSPLIT, $0-8
+	MOVQ    o+0(FP), AX
+	CMPQ    streamOperands_rows+0(AX), $+1
+	JNE     other1
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), CX
+	XORQ    DX, DX
+	MOVQ    streamOperands_depth+0(AX), BX
+	CMPQ    BX, $+8
+	JL      done3
+	PCALIGN $0x20
+
+loop2:
+	MOVQ    streamOperands_sums+0(AX), SI
+	LEAQ    streamOperands_w+0(AX), DI
+	MOVQ    streamOperands_panels+0(AX), R9
+	CMPQ    R9, $+1
+	JL      done5
+	PCALIGN $0x20
+
+loop4:
+	MOVQ         (DI), R8
+	ADDQ         DX, R8
+	VMOVUPS      (SI), Y0
+	VMOVUPS      32(SI), Y1
+	VMOVUPS      64(SI), Y2
+	VMOVUPS      96(SI), Y3
+	PREFETCHT0   512(R8)
+	VPMOVSXBD    (R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS (CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBD    8(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBD    16(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBD    24(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBD    32(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS 4(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBD    40(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBD    48(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBD    56(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	PREFETCHT0   576(R8)
+	VPMOVSXBD    64(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS 8(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBD    72(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBD    80(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBD    88(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBD    96(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS 12(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBD    104(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBD    112(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBD    120(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	PREFETCHT0   640(R8)
+	VPMOVSXBD    128(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS 16(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBD    136(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBD    144(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBD    152(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBD    160(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS 20(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBD    168(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBD    176(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBD    184(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	PREFETCHT0   704(R8)
+	VPMOVSXBD    192(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS 24(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBD    200(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBD    208(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBD    216(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBD    224(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS 28(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBD    232(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBD    240(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBD    248(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y1, 32(SI)
+	VMOVUPS      Y2, 64(SI)
+	VMOVUPS      Y3, 96(SI)
+	ADDQ         $+8, DI
+	ADDQ         $+128, SI
+	SUBQ         $+1, R9
+	JG           loop4
+
+done5:
+	ADDQ $+256, DX
+	ADDQ $+32, CX
+	SUBQ $+8, BX
+	CMPQ BX, $+7
+	JG   loop2
+
+done3:
+	VZEROUPPER
+	RET
+
+other1:
+	CMPQ    streamOperands_rows+0(AX), $+2
+	JNE     other6
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), DX
+	XORQ    BX, BX
+	MOVQ    streamOperands_depth+0(AX), SI
+	CMPQ    SI, $+16
+	JL      done8
+	PCALIGN $0x20
+
+loop7:
+	MOVQ    streamOperands_sums+0(AX), DI
+	LEAQ    streamOperands_w+0(AX), R8
+	MOVQ    streamOperands_panels+0(AX), R10
+	CMPQ    R10, $+1
+	JL      done10
+	PCALIGN $0x20
+
+loop9:
+	MOVQ         (R8), R9
+	ADDQ         BX, R9
+	VMOVUPS      (DI), Y0
+	VMOVUPS      32(DI), Y1
+	VMOVUPS      64(DI), Y2
+	VMOVUPS      96(DI), Y3
+	VMOVUPS      512(DI), Y4
+	VMOVUPS      544(DI), Y5
+	VMOVUPS      576(DI), Y6
+	VMOVUPS      608(DI), Y7
+	PREFETCHT0   512(R9)
+	VPMOVSXBD    (R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VBROADCASTSS (DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS (DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBD    8(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBD    16(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBD    24(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBD    32(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VBROADCASTSS 4(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 4(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBD    40(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBD    48(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBD    56(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   576(R9)
+	VPMOVSXBD    64(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VBROADCASTSS 8(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 8(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBD    72(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBD    80(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBD    88(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBD    96(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VBROADCASTSS 12(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 12(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBD    104(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBD    112(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBD    120(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   640(R9)
+	VPMOVSXBD    128(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VBROADCASTSS 16(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 16(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBD    136(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBD    144(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBD    152(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBD    160(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VBROADCASTSS 20(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 20(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBD    168(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBD    176(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBD    184(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   704(R9)
+	VPMOVSXBD    192(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VBROADCASTSS 24(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 24(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBD    200(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBD    208(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBD    216(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBD    224(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VBROADCASTSS 28(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 28(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBD    232(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBD    240(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBD    248(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   768(R9)
+	VPMOVSXBD    256(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VBROADCASTSS 32(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 32(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBD    264(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBD    272(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBD    280(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBD    288(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VBROADCASTSS 36(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 36(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBD    296(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBD    304(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBD    312(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   832(R9)
+	VPMOVSXBD    320(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VBROADCASTSS 40(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 40(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBD    328(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBD    336(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBD    344(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBD    352(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VBROADCASTSS 44(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 44(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBD    360(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBD    368(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBD    376(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   896(R9)
+	VPMOVSXBD    384(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VBROADCASTSS 48(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 48(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBD    392(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBD    400(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBD    408(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBD    416(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VBROADCASTSS 52(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 52(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBD    424(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBD    432(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBD    440(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   960(R9)
+	VPMOVSXBD    448(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VBROADCASTSS 56(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 56(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBD    456(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBD    464(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBD    472(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBD    480(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VBROADCASTSS 60(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 60(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBD    488(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBD    496(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBD    504(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VMOVUPS      Y0, (DI)
+	VMOVUPS      Y1, 32(DI)
+	VMOVUPS      Y2, 64(DI)
+	VMOVUPS      Y3, 96(DI)
+	VMOVUPS      Y4, 512(DI)
+	VMOVUPS      Y5, 544(DI)
+	VMOVUPS      Y6, 576(DI)
+	VMOVUPS      Y7, 608(DI)
+	ADDQ         $+8, R8
+	ADDQ         $+128, DI
+	SUBQ         $+1, R10
+	JG           loop9
+
+done10:
+	ADDQ $+512, BX
+	ADDQ $+64, DX
+	SUBQ $+16, SI
+	CMPQ SI, $+15
+	JG   loop7
+
+done8:
+	VZEROUPPER
+	RET
+
+other6:
+	CMPQ    streamOperands_rows+0(AX), $+3
+	JNE     other11
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), DX
+	XORQ    BX, BX
+	MOVQ    streamOperands_depth+0(AX), SI
+	CMPQ    SI, $+16
+	JL      done13
+	PCALIGN $0x20
+
+loop12:
+	MOVQ    streamOperands_sums+0(AX), DI
+	LEAQ    streamOperands_w+0(AX), R8
+	MOVQ    streamOperands_panels+0(AX), R10
+	CMPQ    R10, $+1
+	JL      done15
+	PCALIGN $0x20
+
+loop14:
+	MOVQ         (R8), R9
+	ADDQ         BX, R9
+	VMOVUPS      (DI), Y0
+	VMOVUPS      32(DI), Y1
+	VMOVUPS      64(DI), Y2
+	VMOVUPS      96(DI), Y3
+	VMOVUPS      512(DI), Y4
+	VMOVUPS      544(DI), Y5
+	VMOVUPS      576(DI), Y6
+	VMOVUPS      608(DI), Y7
+	VMOVUPS      1024(DI), Y8
+	VMOVUPS      1056(DI), Y9
+	VMOVUPS      1088(DI), Y10
+	VMOVUPS      1120(DI), Y11
+	PREFETCHT0   512(R9)
+	VPMOVSXBD    (R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VBROADCASTSS (DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS (DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS (DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBD    8(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBD    16(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBD    24(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBD    32(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VBROADCASTSS 4(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 4(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 4(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBD    40(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBD    48(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBD    56(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   576(R9)
+	VPMOVSXBD    64(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VBROADCASTSS 8(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 8(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 8(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBD    72(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBD    80(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBD    88(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBD    96(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VBROADCASTSS 12(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 12(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 12(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBD    104(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBD    112(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBD    120(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   640(R9)
+	VPMOVSXBD    128(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VBROADCASTSS 16(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 16(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 16(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBD    136(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBD    144(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBD    152(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBD    160(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VBROADCASTSS 20(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 20(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 20(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBD    168(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBD    176(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBD    184(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   704(R9)
+	VPMOVSXBD    192(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VBROADCASTSS 24(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 24(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 24(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBD    200(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBD    208(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBD    216(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBD    224(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VBROADCASTSS 28(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 28(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 28(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBD    232(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBD    240(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBD    248(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   768(R9)
+	VPMOVSXBD    256(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VBROADCASTSS 32(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 32(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 32(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBD    264(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBD    272(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBD    280(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBD    288(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VBROADCASTSS 36(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 36(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 36(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBD    296(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBD    304(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBD    312(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   832(R9)
+	VPMOVSXBD    320(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VBROADCASTSS 40(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 40(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 40(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBD    328(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBD    336(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBD    344(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBD    352(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VBROADCASTSS 44(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 44(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 44(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBD    360(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBD    368(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBD    376(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   896(R9)
+	VPMOVSXBD    384(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VBROADCASTSS 48(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 48(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 48(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBD    392(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBD    400(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBD    408(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBD    416(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VBROADCASTSS 52(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 52(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 52(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBD    424(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBD    432(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBD    440(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   960(R9)
+	VPMOVSXBD    448(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VBROADCASTSS 56(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 56(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 56(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBD    456(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBD    464(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBD    472(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBD    480(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VBROADCASTSS 60(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 60(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 60(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBD    488(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBD    496(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBD    504(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VMOVUPS      Y0, (DI)
+	VMOVUPS      Y1, 32(DI)
+	VMOVUPS      Y2, 64(DI)
+	VMOVUPS      Y3, 96(DI)
+	VMOVUPS      Y4, 512(DI)
+	VMOVUPS      Y5, 544(DI)
+	VMOVUPS      Y6, 576(DI)
+	VMOVUPS      Y7, 608(DI)
+	VMOVUPS      Y8, 1024(DI)
+	VMOVUPS      Y9, 1056(DI)
+	VMOVUPS      Y10, 1088(DI)
+	VMOVUPS      Y11, 1120(DI)
+	ADDQ         $+8, R8
+	ADDQ         $+128, DI
+	SUBQ         $+1, R10
+	JG           loop14
+
+done15:
+	ADDQ $+512, BX
+	ADDQ $+64, DX
+	SUBQ $+16, SI
+	CMPQ SI, $+15
+	JG   loop12
+
+done13:
+	VZEROUPPER
+	RET
+
+other11:
+	VZEROUPPER
+	RET
+
+// func expandFP4E2M1AVX2(dst []float32, codes []byte, scales *byte)
+// Requires: AVX, F16C
+TEXT ·expandFP4E2M1AVX2(SB), NOSPLIT, $0-56
+	MOVQ    dst_len+8(FP), AX
+	MOVQ    dst_base+0(FP), CX
+	MOVQ    codes_base+24(FP), DX
+	MOVQ    scales+48(FP), BX
+	CMPQ    AX, $+64
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	VPMOVSXBW (DX), X0
+	VPSLLW    $0x0c, X0, X0
+	VPSRAW    $0x03, X0, X0
+	VANDPS    constants<>+240(SB), X0, X0
+	VCVTPH2PS X0, Y0
+	VMULPS    (BX), Y0, Y0
+	VMOVUPS   Y0, (CX)
+	VPMOVSXBW 8(DX), X0
+	VPSLLW    $0x0c, X0, X0
+	VPSRAW    $0x03, X0, X0
+	VANDPS    constants<>+240(SB), X0, X0
+	VCVTPH2PS X0, Y0
+	VMULPS    32(BX), Y0, Y0
+	VMOVUPS   Y0, 32(CX)
+	VPMOVSXBW 16(DX), X0
+	VPSLLW    $0x0c, X0, X0
+	VPSRAW    $0x03, X0, X0
+	VANDPS    constants<>+240(SB), X0, X0
+	VCVTPH2PS X0, Y0
+	VMULPS    64(BX), Y0, Y0
+	VMOVUPS   Y0, 64(CX)
+	VPMOVSXBW 24(DX), X0
+	VPSLLW    $0x0c, X0, X0
+	VPSRAW    $0x03, X0, X0
+	VANDPS    constants<>+240(SB), X0, X0
+	VCVTPH2PS X0, Y0
+	VMULPS    96(BX), Y0, Y0
+	VMOVUPS   Y0, 96(CX)
+	VPMOVSXBW (DX), X0
+	VPSLLW    $0x05, X0, X0
+	VANDPS    constants<>+240(SB), X0, X0
+	VCVTPH2PS X0, Y0
+	VMULPS    (BX), Y0, Y0
+	VMOVUPS   Y0, 128(CX)
+	VPMOVSXBW 8(DX), X0
+	VPSLLW    $0x05, X0, X0
+	VANDPS    constants<>+240(SB), X0, X0
+	VCVTPH2PS X0, Y0
+	VMULPS    32(BX), Y0, Y0
+	VMOVUPS   Y0, 160(CX)
+	VPMOVSXBW 16(DX), X0
+	VPSLLW    $0x05, X0, X0
+	VANDPS    constants<>+240(SB), X0, X0
+	VCVTPH2PS X0, Y0
+	VMULPS    64(BX), Y0, Y0
+	VMOVUPS   Y0, 192(CX)
+	VPMOVSXBW 24(DX), X0
+	VPSLLW    $0x05, X0, X0
+	VANDPS    constants<>+240(SB), X0, X0
+	VCVTPH2PS X0, Y0
+	VMULPS    96(BX), Y0, Y0
+	VMOVUPS   Y0, 224(CX)
+	ADDQ      $+256, CX
+	ADDQ      $+32, DX
+	SUBQ      $+64, AX
+	CMPQ      AX, $+63
+	JG        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func streamScaledFP4E2M1AVX2(o *byte)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·streamScaledFP4E2M1AVX2(SB), NOSPLIT, $0-8
+	MOVQ    o+0(FP), AX
+	CMPQ    streamOperands_rows+0(AX), $+1
+	JNE     other1
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), CX
+	XORQ    DX, DX
+	MOVQ    streamOperands_depth+0(AX), BX
+	CMPQ    BX, $+16
+	JL      done3
+	PCALIGN $0x20
+
+loop2:
+	MOVQ    streamOperands_sums+0(AX), SI
+	LEAQ    streamOperands_w+0(AX), DI
+	MOVQ    streamOperands_panels+0(AX), R9
+	CMPQ    R9, $+1
+	JL      done5
+	PCALIGN $0x20
+
+loop4:
+	MOVQ         (DI), R8
+	ADDQ         DX, R8
+	MOVQ         32(DI), R10
+	VMOVUPS      (SI), Y0
+	VMOVUPS      32(SI), Y1
+	VMOVUPS      64(SI), Y2
+	VMOVUPS      96(SI), Y3
+	PREFETCHT0   512(R8)
+	VPMOVSXBW    (R8), X4
+	VPSLLW       $0x0c, X4, X4
+	VPSRAW       $0x03, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS (CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    8(R8), X4
+	VPSLLW       $0x0c, X4, X4
+	VPSRAW       $0x03, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    16(R8), X4
+	VPSLLW       $0x0c, X4, X4
+	VPSRAW       $0x03, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    24(R8), X4
+	VPSLLW       $0x0c, X4, X4
+	VPSRAW       $0x03, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBW    (R8), X4
+	VPSLLW       $0x05, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 4(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    8(R8), X4
+	VPSLLW       $0x05, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    16(R8), X4
+	VPSLLW       $0x05, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    24(R8), X4
+	VPSLLW       $0x05, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBW    32(R8), X4
+	VPSLLW       $0x0c, X4, X4
+	VPSRAW       $0x03, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 8(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    40(R8), X4
+	VPSLLW       $0x0c, X4, X4
+	VPSRAW       $0x03, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    48(R8), X4
+	VPSLLW       $0x0c, X4, X4
+	VPSRAW       $0x03, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    56(R8), X4
+	VPSLLW       $0x0c, X4, X4
+	VPSRAW       $0x03, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBW    32(R8), X4
+	VPSLLW       $0x05, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 12(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    40(R8), X4
+	VPSLLW       $0x05, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    48(R8), X4
+	VPSLLW       $0x05, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    56(R8), X4
+	VPSLLW       $0x05, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	PREFETCHT0   576(R8)
+	VPMOVSXBW    64(R8), X4
+	VPSLLW       $0x0c, X4, X4
+	VPSRAW       $0x03, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 16(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    72(R8), X4
+	VPSLLW       $0x0c, X4, X4
+	VPSRAW       $0x03, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    80(R8), X4
+	VPSLLW       $0x0c, X4, X4
+	VPSRAW       $0x03, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    88(R8), X4
+	VPSLLW       $0x0c, X4, X4
+	VPSRAW       $0x03, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBW    64(R8), X4
+	VPSLLW       $0x05, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 20(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    72(R8), X4
+	VPSLLW       $0x05, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    80(R8), X4
+	VPSLLW       $0x05, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    88(R8), X4
+	VPSLLW       $0x05, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBW    96(R8), X4
+	VPSLLW       $0x0c, X4, X4
+	VPSRAW       $0x03, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 24(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    104(R8), X4
+	VPSLLW       $0x0c, X4, X4
+	VPSRAW       $0x03, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    112(R8), X4
+	VPSLLW       $0x0c, X4, X4
+	VPSRAW       $0x03, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    120(R8), X4
+	VPSLLW       $0x0c, X4, X4
+	VPSRAW       $0x03, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBW    96(R8), X4
+	VPSLLW       $0x05, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 28(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    104(R8), X4
+	VPSLLW       $0x05, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    112(R8), X4
+	VPSLLW       $0x05, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    120(R8), X4
+	VPSLLW       $0x05, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	PREFETCHT0   640(R8)
+	VPMOVSXBW    128(R8), X4
+	VPSLLW       $0x0c, X4, X4
+	VPSRAW       $0x03, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 32(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    136(R8), X4
+	VPSLLW       $0x0c, X4, X4
+	VPSRAW       $0x03, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    144(R8), X4
+	VPSLLW       $0x0c, X4, X4
+	VPSRAW       $0x03, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    152(R8), X4
+	VPSLLW       $0x0c, X4, X4
+	VPSRAW       $0x03, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBW    128(R8), X4
+	VPSLLW       $0x05, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 36(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    136(R8), X4
+	VPSLLW       $0x05, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    144(R8), X4
+	VPSLLW       $0x05, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    152(R8), X4
+	VPSLLW       $0x05, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBW    160(R8), X4
+	VPSLLW       $0x0c, X4, X4
+	VPSRAW       $0x03, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 40(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    168(R8), X4
+	VPSLLW       $0x0c, X4, X4
+	VPSRAW       $0x03, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    176(R8), X4
+	VPSLLW       $0x0c, X4, X4
+	VPSRAW       $0x03, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    184(R8), X4
+	VPSLLW       $0x0c, X4, X4
+	VPSRAW       $0x03, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBW    160(R8), X4
+	VPSLLW       $0x05, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 44(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    168(R8), X4
+	VPSLLW       $0x05, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    176(R8), X4
+	VPSLLW       $0x05, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    184(R8), X4
+	VPSLLW       $0x05, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	PREFETCHT0   704(R8)
+	VPMOVSXBW    192(R8), X4
+	VPSLLW       $0x0c, X4, X4
+	VPSRAW       $0x03, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 48(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    200(R8), X4
+	VPSLLW       $0x0c, X4, X4
+	VPSRAW       $0x03, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    208(R8), X4
+	VPSLLW       $0x0c, X4, X4
+	VPSRAW       $0x03, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    216(R8), X4
+	VPSLLW       $0x0c, X4, X4
+	VPSRAW       $0x03, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBW    192(R8), X4
+	VPSLLW       $0x05, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 52(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    200(R8), X4
+	VPSLLW       $0x05, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    208(R8), X4
+	VPSLLW       $0x05, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    216(R8), X4
+	VPSLLW       $0x05, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBW    224(R8), X4
+	VPSLLW       $0x0c, X4, X4
+	VPSRAW       $0x03, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 56(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    232(R8), X4
+	VPSLLW       $0x0c, X4, X4
+	VPSRAW       $0x03, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    240(R8), X4
+	VPSLLW       $0x0c, X4, X4
+	VPSRAW       $0x03, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    248(R8), X4
+	VPSLLW       $0x0c, X4, X4
+	VPSRAW       $0x03, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VPMOVSXBW    224(R8), X4
+	VPSLLW       $0x05, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       (R10), Y4, Y4
+	VBROADCASTSS 60(CX), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VPMOVSXBW    232(R8), X4
+	VPSLLW       $0x05, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       32(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y1
+	VPMOVSXBW    240(R8), X4
+	VPSLLW       $0x05, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       64(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y2
+	VPMOVSXBW    248(R8), X4
+	VPSLLW       $0x05, X4, X4
+	VANDPS       constants<>+240(SB), X4, X4
+	VCVTPH2PS    X4, Y4
+	VMULPS       96(R10), Y4, Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VMOVUPS      Y0, (SI)
+	VMOVUPS      Y1, 32(SI)
+	VMOVUPS      Y2, 64(SI)
+	VMOVUPS      Y3, 96(SI)
+	ADDQ         $+8, DI
+	ADDQ         $+128, SI
+	SUBQ         $+1, R9
+	JG           loop4
+
+done5:
+	ADDQ $+256, DX
+	ADDQ $+64, CX
+	SUBQ $+16, BX
+	CMPQ BX, $+15
+	JG   loop2
+
+done3:
+	VZEROUPPER
+	RET
+
+other1:
+	CMPQ    streamOperands_rows+0(AX), $+2
+	JNE     other6
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), DX
+	XORQ    BX, BX
+	MOVQ    streamOperands_depth+0(AX), SI
+	CMPQ    SI, $+16
+	JL      done8
+	PCALIGN $0x20
+
+loop7:
+	MOVQ    streamOperands_sums+0(AX), DI
+	LEAQ    streamOperands_w+0(AX), R8
+	MOVQ    streamOperands_panels+0(AX), R10
+	CMPQ    R10, $+1
+	JL      done10
+	PCALIGN $0x20
+
+loop9:
+	MOVQ         (R8), R9
+	ADDQ         BX, R9
+	MOVQ         32(R8), R11
+	VMOVUPS      (DI), Y0
+	VMOVUPS      32(DI), Y1
+	VMOVUPS      64(DI), Y2
+	VMOVUPS      96(DI), Y3
+	VMOVUPS      512(DI), Y4
+	VMOVUPS      544(DI), Y5
+	VMOVUPS      576(DI), Y6
+	VMOVUPS      608(DI), Y7
+	PREFETCHT0   512(R9)
+	VPMOVSXBW    (R9), X8
+	VPSLLW       $0x0c, X8, X8
+	VPSRAW       $0x03, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS (DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS (DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    8(R9), X8
+	VPSLLW       $0x0c, X8, X8
+	VPSRAW       $0x03, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    16(R9), X8
+	VPSLLW       $0x0c, X8, X8
+	VPSRAW       $0x03, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    24(R9), X8
+	VPSLLW       $0x0c, X8, X8
+	VPSRAW       $0x03, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    (R9), X8
+	VPSLLW       $0x05, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 4(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 4(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    8(R9), X8
+	VPSLLW       $0x05, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    16(R9), X8
+	VPSLLW       $0x05, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    24(R9), X8
+	VPSLLW       $0x05, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    32(R9), X8
+	VPSLLW       $0x0c, X8, X8
+	VPSRAW       $0x03, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 8(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 8(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    40(R9), X8
+	VPSLLW       $0x0c, X8, X8
+	VPSRAW       $0x03, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    48(R9), X8
+	VPSLLW       $0x0c, X8, X8
+	VPSRAW       $0x03, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    56(R9), X8
+	VPSLLW       $0x0c, X8, X8
+	VPSRAW       $0x03, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    32(R9), X8
+	VPSLLW       $0x05, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 12(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 12(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    40(R9), X8
+	VPSLLW       $0x05, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    48(R9), X8
+	VPSLLW       $0x05, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    56(R9), X8
+	VPSLLW       $0x05, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   576(R9)
+	VPMOVSXBW    64(R9), X8
+	VPSLLW       $0x0c, X8, X8
+	VPSRAW       $0x03, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 16(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 16(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    72(R9), X8
+	VPSLLW       $0x0c, X8, X8
+	VPSRAW       $0x03, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    80(R9), X8
+	VPSLLW       $0x0c, X8, X8
+	VPSRAW       $0x03, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    88(R9), X8
+	VPSLLW       $0x0c, X8, X8
+	VPSRAW       $0x03, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    64(R9), X8
+	VPSLLW       $0x05, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 20(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 20(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    72(R9), X8
+	VPSLLW       $0x05, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    80(R9), X8
+	VPSLLW       $0x05, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    88(R9), X8
+	VPSLLW       $0x05, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    96(R9), X8
+	VPSLLW       $0x0c, X8, X8
+	VPSRAW       $0x03, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 24(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 24(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    104(R9), X8
+	VPSLLW       $0x0c, X8, X8
+	VPSRAW       $0x03, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    112(R9), X8
+	VPSLLW       $0x0c, X8, X8
+	VPSRAW       $0x03, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    120(R9), X8
+	VPSLLW       $0x0c, X8, X8
+	VPSRAW       $0x03, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    96(R9), X8
+	VPSLLW       $0x05, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 28(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 28(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    104(R9), X8
+	VPSLLW       $0x05, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    112(R9), X8
+	VPSLLW       $0x05, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    120(R9), X8
+	VPSLLW       $0x05, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   640(R9)
+	VPMOVSXBW    128(R9), X8
+	VPSLLW       $0x0c, X8, X8
+	VPSRAW       $0x03, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 32(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 32(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    136(R9), X8
+	VPSLLW       $0x0c, X8, X8
+	VPSRAW       $0x03, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    144(R9), X8
+	VPSLLW       $0x0c, X8, X8
+	VPSRAW       $0x03, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    152(R9), X8
+	VPSLLW       $0x0c, X8, X8
+	VPSRAW       $0x03, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    128(R9), X8
+	VPSLLW       $0x05, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 36(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 36(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    136(R9), X8
+	VPSLLW       $0x05, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    144(R9), X8
+	VPSLLW       $0x05, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    152(R9), X8
+	VPSLLW       $0x05, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    160(R9), X8
+	VPSLLW       $0x0c, X8, X8
+	VPSRAW       $0x03, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 40(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 40(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    168(R9), X8
+	VPSLLW       $0x0c, X8, X8
+	VPSRAW       $0x03, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    176(R9), X8
+	VPSLLW       $0x0c, X8, X8
+	VPSRAW       $0x03, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    184(R9), X8
+	VPSLLW       $0x0c, X8, X8
+	VPSRAW       $0x03, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    160(R9), X8
+	VPSLLW       $0x05, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 44(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 44(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    168(R9), X8
+	VPSLLW       $0x05, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    176(R9), X8
+	VPSLLW       $0x05, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    184(R9), X8
+	VPSLLW       $0x05, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	PREFETCHT0   704(R9)
+	VPMOVSXBW    192(R9), X8
+	VPSLLW       $0x0c, X8, X8
+	VPSRAW       $0x03, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 48(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 48(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    200(R9), X8
+	VPSLLW       $0x0c, X8, X8
+	VPSRAW       $0x03, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    208(R9), X8
+	VPSLLW       $0x0c, X8, X8
+	VPSRAW       $0x03, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    216(R9), X8
+	VPSLLW       $0x0c, X8, X8
+	VPSRAW       $0x03, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    192(R9), X8
+	VPSLLW       $0x05, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 52(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 52(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    200(R9), X8
+	VPSLLW       $0x05, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    208(R9), X8
+	VPSLLW       $0x05, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    216(R9), X8
+	VPSLLW       $0x05, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    224(R9), X8
+	VPSLLW       $0x0c, X8, X8
+	VPSRAW       $0x03, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 56(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 56(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    232(R9), X8
+	VPSLLW       $0x0c, X8, X8
+	VPSRAW       $0x03, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    240(R9), X8
+	VPSLLW       $0x0c, X8, X8
+	VPSRAW       $0x03, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    248(R9), X8
+	VPSLLW       $0x0c, X8, X8
+	VPSRAW       $0x03, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VPMOVSXBW    224(R9), X8
+	VPSLLW       $0x05, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       (R11), Y8, Y8
+	VBROADCASTSS 60(DX), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 60(DX)(CX*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VPMOVSXBW    232(R9), X8
+	VPSLLW       $0x05, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       32(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y1
+	VFMADD231PS  Y8, Y10, Y5
+	VPMOVSXBW    240(R9), X8
+	VPSLLW       $0x05, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       64(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y2
+	VFMADD231PS  Y8, Y10, Y6
+	VPMOVSXBW    248(R9), X8
+	VPSLLW       $0x05, X8, X8
+	VANDPS       constants<>+240(SB), X8, X8
+	VCVTPH2PS    X8, Y8
+	VMULPS       96(R11), Y8, Y8
+	VFMADD231PS  Y8, Y9, Y3
+	VFMADD231PS  Y8, Y10, Y7
+	VMOVUPS      Y0, (DI)
+	VMOVUPS      Y1, 32(DI)
+	VMOVUPS      Y2, 64(DI)
+	VMOVUPS      Y3, 96(DI)
+	VMOVUPS      Y4, 512(DI)
+	VMOVUPS      Y5, 544(DI)
+	VMOVUPS      Y6, 576(DI)
+	VMOVUPS      Y7, 608(DI)
+	ADDQ         $+8, R8
+	ADDQ         $+128, DI
+	SUBQ         $+1, R10
+	JG           loop9
+
+done10:
+	ADDQ $+256, BX
+	ADDQ $+64, DX
+	SUBQ $+16, SI
+	CMPQ SI, $+15
+	JG   loop7
+
+done8:
+	VZEROUPPER
+	RET
+
+other6:
+	CMPQ    streamOperands_rows+0(AX), $+3
+	JNE     other11
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), DX
+	XORQ    BX, BX
+	MOVQ    streamOperands_depth+0(AX), SI
+	CMPQ    SI, $+16
+	JL      done13
+	PCALIGN $0x20
+
+loop12:
+	MOVQ    streamOperands_sums+0(AX), DI
+	LEAQ    streamOperands_w+0(AX), R8
+	MOVQ    streamOperands_panels+0(AX), R10
+	CMPQ    R10, $+1
+	JL      done15
+	PCALIGN $0x20
+
+loop14:
+	MOVQ         (R8), R9
+	ADDQ         BX, R9
+	MOVQ         32(R8), R11
+	VMOVUPS      (DI), Y0
+	VMOVUPS      32(DI), Y1
+	VMOVUPS      64(DI), Y2
+	VMOVUPS      96(DI), Y3
+	VMOVUPS      512(DI), Y4
+	VMOVUPS      544(DI), Y5
+	VMOVUPS      576(DI), Y6
+	VMOVUPS      608(DI), Y7
+	VMOVUPS      1024(DI), Y8
+	VMOVUPS      1056(DI), Y9
+	VMOVUPS      1088(DI), Y10
+	VMOVUPS      1120(DI), Y11
+	PREFETCHT0   512(R9)
+	VPMOVSXBW    (R9), X12
+	VPSLLW       $0x0c, X12, X12
+	VPSRAW       $0x03, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS (DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS (DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS (DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    8(R9), X12
+	VPSLLW       $0x0c, X12, X12
+	VPSRAW       $0x03, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    16(R9), X12
+	VPSLLW       $0x0c, X12, X12
+	VPSRAW       $0x03, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    24(R9), X12
+	VPSLLW       $0x0c, X12, X12
+	VPSRAW       $0x03, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    (R9), X12
+	VPSLLW       $0x05, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 4(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 4(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 4(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    8(R9), X12
+	VPSLLW       $0x05, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    16(R9), X12
+	VPSLLW       $0x05, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    24(R9), X12
+	VPSLLW       $0x05, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    32(R9), X12
+	VPSLLW       $0x0c, X12, X12
+	VPSRAW       $0x03, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 8(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 8(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 8(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    40(R9), X12
+	VPSLLW       $0x0c, X12, X12
+	VPSRAW       $0x03, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    48(R9), X12
+	VPSLLW       $0x0c, X12, X12
+	VPSRAW       $0x03, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    56(R9), X12
+	VPSLLW       $0x0c, X12, X12
+	VPSRAW       $0x03, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    32(R9), X12
+	VPSLLW       $0x05, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 12(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 12(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 12(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    40(R9), X12
+	VPSLLW       $0x05, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    48(R9), X12
+	VPSLLW       $0x05, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    56(R9), X12
+	VPSLLW       $0x05, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   576(R9)
+	VPMOVSXBW    64(R9), X12
+	VPSLLW       $0x0c, X12, X12
+	VPSRAW       $0x03, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 16(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 16(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 16(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    72(R9), X12
+	VPSLLW       $0x0c, X12, X12
+	VPSRAW       $0x03, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    80(R9), X12
+	VPSLLW       $0x0c, X12, X12
+	VPSRAW       $0x03, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    88(R9), X12
+	VPSLLW       $0x0c, X12, X12
+	VPSRAW       $0x03, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    64(R9), X12
+	VPSLLW       $0x05, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 20(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 20(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 20(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    72(R9), X12
+	VPSLLW       $0x05, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    80(R9), X12
+	VPSLLW       $0x05, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    88(R9), X12
+	VPSLLW       $0x05, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    96(R9), X12
+	VPSLLW       $0x0c, X12, X12
+	VPSRAW       $0x03, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 24(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 24(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 24(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    104(R9), X12
+	VPSLLW       $0x0c, X12, X12
+	VPSRAW       $0x03, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    112(R9), X12
+	VPSLLW       $0x0c, X12, X12
+	VPSRAW       $0x03, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    120(R9), X12
+	VPSLLW       $0x0c, X12, X12
+	VPSRAW       $0x03, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    96(R9), X12
+	VPSLLW       $0x05, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 28(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 28(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 28(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    104(R9), X12
+	VPSLLW       $0x05, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    112(R9), X12
+	VPSLLW       $0x05, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    120(R9), X12
+	VPSLLW       $0x05, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   640(R9)
+	VPMOVSXBW    128(R9), X12
+	VPSLLW       $0x0c, X12, X12
+	VPSRAW       $0x03, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 32(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 32(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 32(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    136(R9), X12
+	VPSLLW       $0x0c, X12, X12
+	VPSRAW       $0x03, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    144(R9), X12
+	VPSLLW       $0x0c, X12, X12
+	VPSRAW       $0x03, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    152(R9), X12
+	VPSLLW       $0x0c, X12, X12
+	VPSRAW       $0x03, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    128(R9), X12
+	VPSLLW       $0x05, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 36(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 36(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 36(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    136(R9), X12
+	VPSLLW       $0x05, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    144(R9), X12
+	VPSLLW       $0x05, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    152(R9), X12
+	VPSLLW       $0x05, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    160(R9), X12
+	VPSLLW       $0x0c, X12, X12
+	VPSRAW       $0x03, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 40(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 40(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 40(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    168(R9), X12
+	VPSLLW       $0x0c, X12, X12
+	VPSRAW       $0x03, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    176(R9), X12
+	VPSLLW       $0x0c, X12, X12
+	VPSRAW       $0x03, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    184(R9), X12
+	VPSLLW       $0x0c, X12, X12
+	VPSRAW       $0x03, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    160(R9), X12
+	VPSLLW       $0x05, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 44(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 44(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 44(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    168(R9), X12
+	VPSLLW       $0x05, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    176(R9), X12
+	VPSLLW       $0x05, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    184(R9), X12
+	VPSLLW       $0x05, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	PREFETCHT0   704(R9)
+	VPMOVSXBW    192(R9), X12
+	VPSLLW       $0x0c, X12, X12
+	VPSRAW       $0x03, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 48(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 48(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 48(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    200(R9), X12
+	VPSLLW       $0x0c, X12, X12
+	VPSRAW       $0x03, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    208(R9), X12
+	VPSLLW       $0x0c, X12, X12
+	VPSRAW       $0x03, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    216(R9), X12
+	VPSLLW       $0x0c, X12, X12
+	VPSRAW       $0x03, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    192(R9), X12
+	VPSLLW       $0x05, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 52(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 52(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 52(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    200(R9), X12
+	VPSLLW       $0x05, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    208(R9), X12
+	VPSLLW       $0x05, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    216(R9), X12
+	VPSLLW       $0x05, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    224(R9), X12
+	VPSLLW       $0x0c, X12, X12
+	VPSRAW       $0x03, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 56(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 56(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 56(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    232(R9), X12
+	VPSLLW       $0x0c, X12, X12
+	VPSRAW       $0x03, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    240(R9), X12
+	VPSLLW       $0x0c, X12, X12
+	VPSRAW       $0x03, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    248(R9), X12
+	VPSLLW       $0x0c, X12, X12
+	VPSRAW       $0x03, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VPMOVSXBW    224(R9), X12
+	VPSLLW       $0x05, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       (R11), Y12, Y12
+	VBROADCASTSS 60(DX), Y13
+	VFMADD231PS  Y12, Y13, Y0
+	VBROADCASTSS 60(DX)(CX*1), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VBROADCASTSS 60(DX)(CX*2), Y15
+	VFMADD231PS  Y12, Y15, Y8
+	VPMOVSXBW    232(R9), X12
+	VPSLLW       $0x05, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       32(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y1
+	VFMADD231PS  Y12, Y14, Y5
+	VFMADD231PS  Y12, Y15, Y9
+	VPMOVSXBW    240(R9), X12
+	VPSLLW       $0x05, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       64(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y2
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y12, Y15, Y10
+	VPMOVSXBW    248(R9), X12
+	VPSLLW       $0x05, X12, X12
+	VANDPS       constants<>+240(SB), X12, X12
+	VCVTPH2PS    X12, Y12
+	VMULPS       96(R11), Y12, Y12
+	VFMADD231PS  Y12, Y13, Y3
+	VFMADD231PS  Y12, Y14, Y7
+	VFMADD231PS  Y12, Y15, Y11
+	VMOVUPS      Y0, (DI)
+	VMOVUPS      Y1, 32(DI)
+	VMOVUPS      Y2, 64(DI)
+	VMOVUPS      Y3, 96(DI)
+	VMOVUPS      Y4, 512(DI)
+	VMOVUPS      Y5, 544(DI)
+	VMOVUPS      Y6, 576(DI)
+	VMOVUPS      Y7, 608(DI)
+	VMOVUPS      Y8, 1024(DI)
+	VMOVUPS      Y9, 1056(DI)
+	VMOVUPS      Y10, 1088(DI)
+	VMOVUPS      Y11, 1120(DI)
+	ADDQ         $+8, R8
+	ADDQ         $+128, DI
+	SUBQ         $+1, R10
+	JG           loop14
+
+done15:
+	ADDQ $+256, BX
+	ADDQ $+64, DX
+	SUBQ $+16, SI
+	CMPQ SI, $+15
+	JG   loop12
+
+done13:
+	VZEROUPPER
+	RET
+
+other11:
+	VZEROUPPER
+	RET
+
+// func transpose1AVX2(dst []byte, src []byte, stride int)
+// Requires: AVX, AVX2
+TEXT ·transpose1AVX2(SB), NOSPLIT, $0-56
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    src_base+24(FP), CX
+	MOVQ    stride+48(FP), DX
+	MOVQ    dst_len+8(FP), BX
+	SHRQ    $0x09, BX
+	CMPQ    BX, $+1
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	IMUL3Q         $0x00000010, DX, SI
+	MOVQ           CX, DI
+	VBROADCASTI128 (DI), Y0
+	VINSERTI128    $0x01, (DI)(SI*1), Y0, Y0
+	ADDQ           DX, DI
+	VBROADCASTI128 (DI), Y1
+	VINSERTI128    $0x01, (DI)(SI*1), Y1, Y1
+	ADDQ           DX, DI
+	VBROADCASTI128 (DI), Y2
+	VINSERTI128    $0x01, (DI)(SI*1), Y2, Y2
+	ADDQ           DX, DI
+	VBROADCASTI128 (DI), Y3
+	VINSERTI128    $0x01, (DI)(SI*1), Y3, Y3
+	ADDQ           DX, DI
+	VBROADCASTI128 (DI), Y4
+	VINSERTI128    $0x01, (DI)(SI*1), Y4, Y4
+	ADDQ           DX, DI
+	VBROADCASTI128 (DI), Y5
+	VINSERTI128    $0x01, (DI)(SI*1), Y5, Y5
+	ADDQ           DX, DI
+	VBROADCASTI128 (DI), Y6
+	VINSERTI128    $0x01, (DI)(SI*1), Y6, Y6
+	ADDQ           DX, DI
+	VBROADCASTI128 (DI), Y7
+	VINSERTI128    $0x01, (DI)(SI*1), Y7, Y7
+	ADDQ           DX, DI
+	VBROADCASTI128 (DI), Y8
+	VINSERTI128    $0x01, (DI)(SI*1), Y8, Y8
+	ADDQ           DX, DI
+	VPUNPCKLBW     Y8, Y0, Y0
+	VBROADCASTI128 (DI), Y8
+	VINSERTI128    $0x01, (DI)(SI*1), Y8, Y8
+	ADDQ           DX, DI
+	VPUNPCKLBW     Y8, Y1, Y1
+	VBROADCASTI128 (DI), Y8
+	VINSERTI128    $0x01, (DI)(SI*1), Y8, Y8
+	ADDQ           DX, DI
+	VPUNPCKLBW     Y8, Y2, Y2
+	VBROADCASTI128 (DI), Y8
+	VINSERTI128    $0x01, (DI)(SI*1), Y8, Y8
+	ADDQ           DX, DI
+	VPUNPCKLBW     Y8, Y3, Y3
+	VBROADCASTI128 (DI), Y8
+	VINSERTI128    $0x01, (DI)(SI*1), Y8, Y8
+	ADDQ           DX, DI
+	VPUNPCKLBW     Y8, Y4, Y4
+	VBROADCASTI128 (DI), Y8
+	VINSERTI128    $0x01, (DI)(SI*1), Y8, Y8
+	ADDQ           DX, DI
+	VPUNPCKLBW     Y8, Y5, Y5
+	VBROADCASTI128 (DI), Y8
+	VINSERTI128    $0x01, (DI)(SI*1), Y8, Y8
+	ADDQ           DX, DI
+	VPUNPCKLBW     Y8, Y6, Y6
+	VBROADCASTI128 (DI), Y8
+	VINSERTI128    $0x01, (DI)(SI*1), Y8, Y8
+	ADDQ           DX, DI
+	VPUNPCKLBW     Y8, Y7, Y7
+	VPUNPCKLBW     Y4, Y0, Y8
+	VPUNPCKHBW     Y4, Y0, Y0
+	VPUNPCKLBW     Y5, Y1, Y4
+	VPUNPCKHBW     Y5, Y1, Y1
+	VPUNPCKLBW     Y6, Y2, Y5
+	VPUNPCKHBW     Y6, Y2, Y2
+	VPUNPCKLBW     Y7, Y3, Y6
+	VPUNPCKHBW     Y7, Y3, Y3
+	VPUNPCKLBW     Y5, Y8, Y7
+	VPUNPCKHBW     Y5, Y8, Y5
+	VPUNPCKLBW     Y2, Y0, Y8
+	VPUNPCKHBW     Y2, Y0, Y0
+	VPUNPCKLBW     Y6, Y4, Y2
+	VPUNPCKHBW     Y6, Y4, Y4
+	VPUNPCKLBW     Y3, Y1, Y6
+	VPUNPCKHBW     Y3, Y1, Y1
+	VPUNPCKLBW     Y2, Y7, Y3
+	VPUNPCKHBW     Y2, Y7, Y2
+	VPUNPCKLBW     Y4, Y5, Y7
+	VPUNPCKHBW     Y4, Y5, Y4
+	VPUNPCKLBW     Y6, Y8, Y5
+	VPUNPCKHBW     Y6, Y8, Y6
+	VPUNPCKLBW     Y1, Y0, Y8
+	VPUNPCKHBW     Y1, Y0, Y0
+	VMOVDQU        Y3, (AX)
+	VMOVDQU        Y2, 32(AX)
+	VMOVDQU        Y7, 64(AX)
+	VMOVDQU        Y4, 96(AX)
+	VMOVDQU        Y5, 128(AX)
+	VMOVDQU        Y6, 160(AX)
+	VMOVDQU        Y8, 192(AX)
+	VMOVDQU        Y0, 224(AX)
+	MOVQ           CX, DI
+	VBROADCASTI128 (DI), Y0
+	VINSERTI128    $0x01, (DI)(SI*1), Y0, Y0
+	ADDQ           DX, DI
+	VBROADCASTI128 (DI), Y1
+	VINSERTI128    $0x01, (DI)(SI*1), Y1, Y1
+	ADDQ           DX, DI
+	VBROADCASTI128 (DI), Y2
+	VINSERTI128    $0x01, (DI)(SI*1), Y2, Y2
+	ADDQ           DX, DI
+	VBROADCASTI128 (DI), Y3
+	VINSERTI128    $0x01, (DI)(SI*1), Y3, Y3
+	ADDQ           DX, DI
+	VBROADCASTI128 (DI), Y4
+	VINSERTI128    $0x01, (DI)(SI*1), Y4, Y4
+	ADDQ           DX, DI
+	VBROADCASTI128 (DI), Y5
+	VINSERTI128    $0x01, (DI)(SI*1), Y5, Y5
+	ADDQ           DX, DI
+	VBROADCASTI128 (DI), Y6
+	VINSERTI128    $0x01, (DI)(SI*1), Y6, Y6
+	ADDQ           DX, DI
+	VBROADCASTI128 (DI), Y7
+	VINSERTI128    $0x01, (DI)(SI*1), Y7, Y7
+	ADDQ           DX, DI
+	VBROADCASTI128 (DI), Y8
+	VINSERTI128    $0x01, (DI)(SI*1), Y8, Y8
+	ADDQ           DX, DI
+	VPUNPCKHBW     Y8, Y0, Y0
+	VBROADCASTI128 (DI), Y8
+	VINSERTI128    $0x01, (DI)(SI*1), Y8, Y8
+	ADDQ           DX, DI
+	VPUNPCKHBW     Y8, Y1, Y1
+	VBROADCASTI128 (DI), Y8
+	VINSERTI128    $0x01, (DI)(SI*1), Y8, Y8
+	ADDQ           DX, DI
+	VPUNPCKHBW     Y8, Y2, Y2
+	VBROADCASTI128 (DI), Y8
+	VINSERTI128    $0x01, (DI)(SI*1), Y8, Y8
+	ADDQ           DX, DI
+	VPUNPCKHBW     Y8, Y3, Y3
+	VBROADCASTI128 (DI), Y8
+	VINSERTI128    $0x01, (DI)(SI*1), Y8, Y8
+	ADDQ           DX, DI
+	VPUNPCKHBW     Y8, Y4, Y4
+	VBROADCASTI128 (DI), Y8
+	VINSERTI128    $0x01, (DI)(SI*1), Y8, Y8
+	ADDQ           DX, DI
+	VPUNPCKHBW     Y8, Y5, Y5
+	VBROADCASTI128 (DI), Y8
+	VINSERTI128    $0x01, (DI)(SI*1), Y8, Y8
+	ADDQ           DX, DI
+	VPUNPCKHBW     Y8, Y6, Y6
+	VBROADCASTI128 (DI), Y8
+	VINSERTI128    $0x01, (DI)(SI*1), Y8, Y8
+	ADDQ           DX, DI
+	VPUNPCKHBW     Y8, Y7, Y7
+	VPUNPCKLBW     Y4, Y0, Y8
+	VPUNPCKHBW     Y4, Y0, Y0
+	VPUNPCKLBW     Y5, Y1, Y4
+	VPUNPCKHBW     Y5, Y1, Y1
+	VPUNPCKLBW     Y6, Y2, Y5
+	VPUNPCKHBW     Y6, Y2, Y2
+	VPUNPCKLBW     Y7, Y3, Y6
+	VPUNPCKHBW     Y7, Y3, Y3
+	VPUNPCKLBW     Y5, Y8, Y7
+	VPUNPCKHBW     Y5, Y8, Y5
+	VPUNPCKLBW     Y2, Y0, Y8
+	VPUNPCKHBW     Y2, Y0, Y0
+	VPUNPCKLBW     Y6, Y4, Y2
+	VPUNPCKHBW     Y6, Y4, Y4
+	VPUNPCKLBW     Y3, Y1, Y6
+	VPUNPCKHBW     Y3, Y1, Y1
+	VPUNPCKLBW     Y2, Y7, Y3
+	VPUNPCKHBW     Y2, Y7, Y2
+	VPUNPCKLBW     Y4, Y5, Y7
+	VPUNPCKHBW     Y4, Y5, Y4
+	VPUNPCKLBW     Y6, Y8, Y5
+	VPUNPCKHBW     Y6, Y8, Y6
+	VPUNPCKLBW     Y1, Y0, Y8
+	VPUNPCKHBW     Y1, Y0, Y0
+	VMOVDQU        Y3, 256(AX)
+	VMOVDQU        Y2, 288(AX)
+	VMOVDQU        Y7, 320(AX)
+	VMOVDQU        Y4, 352(AX)
+	VMOVDQU        Y5, 384(AX)
+	VMOVDQU        Y6, 416(AX)
+	VMOVDQU        Y8, 448(AX)
+	VMOVDQU        Y0, 480(AX)
+	ADDQ           $+16, CX
+	ADDQ           $+512, AX
+	SUBQ           $+1, BX
+	JG             loop1
+
+done2:
+	VZEROUPPER
+	RET
+
 // func transpose2AVX2(dst []byte, src []byte, stride int)
 // Requires: AVX, AVX2
 TEXT ·transpose2AVX2(SB), NOSPLIT, $0-56
@@ -3974,7 +13685,7 @@ TEXT ·encodeQ8AVX2(SB), NOSPLIT, $0-48
 	PCALIGN $0x20
 
 loop1:
-	VBROADCASTSS constants<>+108(SB), Y0
+	VBROADCASTSS constants<>+76(SB), Y0
 	VBROADCASTSS constants<>+0(SB), Y1
 	VXORPS       (CX), Y1, Y1
 	VPADDD       Y1, Y1, Y2
@@ -4008,17 +13719,17 @@ loop1:
 	VPSRLD       $0x01, Y0, Y1
 	VBROADCASTSS constants<>+24(SB), Y2
 	VMULPS       Y2, Y1, Y2
-	VBROADCASTSS constants<>+172(SB), Y3
+	VBROADCASTSS constants<>+256(SB), Y3
 	VPADDD       Y3, Y2, Y2
-	VBROADCASTSS constants<>+176(SB), Y3
+	VBROADCASTSS constants<>+260(SB), Y3
 	VANDPS       Y3, Y2, Y2
-	VBROADCASTSS constants<>+180(SB), Y3
+	VBROADCASTSS constants<>+264(SB), Y3
 	VMULPS       Y3, Y2, Y3
-	VBROADCASTSS constants<>+184(SB), Y4
+	VBROADCASTSS constants<>+268(SB), Y4
 	VPADDD       Y4, Y2, Y4
 	VCMPPS       $0x11, Y1, Y3, Y3
 	VBLENDVPS    Y3, Y4, Y2, Y2
-	VBROADCASTSS constants<>+188(SB), Y3
+	VBROADCASTSS constants<>+48(SB), Y3
 	VPSLLD       $0x1f, Y0, Y0
 	VORPS        Y0, Y2, Y0
 	VBROADCASTSS constants<>+40(SB), Y2
@@ -4032,9 +13743,9 @@ loop1:
 	JG           loop1
 
 done2:
-	VBROADCASTSS constants<>+192(SB), Y0
+	VBROADCASTSS constants<>+272(SB), Y0
 	VBROADCASTSS constants<>+36(SB), Y1
-	VBROADCASTSS constants<>+196(SB), Y2
+	VBROADCASTSS constants<>+60(SB), Y2
 	MOVQ         src_len+8(FP), AX
 	MOVQ         src_base+0(FP), CX
 	MOVQ         dst_base+24(FP), DX
@@ -4075,7 +13786,7 @@ loop3:
 	VPADDD       Y2, Y3, Y3
 	VPSLLD       $0x08, Y4, Y4
 	VORPS        Y4, Y3, Y3
-	VBROADCASTSS constants<>+172(SB), Y4
+	VBROADCASTSS constants<>+256(SB), Y4
 	VANDPS       Y4, Y3, Y4
 	VEXTRACTI128 $0x01, Y4, X5
 	VPACKUSDW    X5, X4, X5
@@ -4098,9 +13809,9 @@ done4:
 // Requires: AVX, AVX2, FMA3
 TEXT ·decodeQ8AVX2(SB), NOSPLIT, $0-52
 	VBROADCASTSS limit+48(FP), Y0
-	VBROADCASTSS constants<>+108(SB), Y1
-	VBROADCASTSS constants<>+200(SB), Y2
-	VBROADCASTSS constants<>+196(SB), Y3
+	VBROADCASTSS constants<>+76(SB), Y1
+	VBROADCASTSS constants<>+84(SB), Y2
+	VBROADCASTSS constants<>+60(SB), Y3
 	VBROADCASTSS constants<>+0(SB), Y4
 	VORPS        Y4, Y0, Y4
 	MOVQ         dst_len+8(FP), AX
@@ -4173,7 +13884,7 @@ TEXT ·encodeQ6AVX2(SB), NOSPLIT, $0-48
 	PCALIGN $0x20
 
 loop1:
-	VBROADCASTSS constants<>+108(SB), Y0
+	VBROADCASTSS constants<>+76(SB), Y0
 	VBROADCASTSS constants<>+0(SB), Y1
 	VXORPS       (CX), Y1, Y1
 	VPADDD       Y1, Y1, Y2
@@ -4205,19 +13916,19 @@ loop1:
 	VPSHUFD      $0xb1, Y0, Y1
 	VPMAXUD      Y1, Y0, Y0
 	VPSRLD       $0x01, Y0, Y1
-	VBROADCASTSS constants<>+204(SB), Y2
+	VBROADCASTSS constants<>+276(SB), Y2
 	VMULPS       Y2, Y1, Y2
-	VBROADCASTSS constants<>+172(SB), Y3
+	VBROADCASTSS constants<>+256(SB), Y3
 	VPADDD       Y3, Y2, Y2
-	VBROADCASTSS constants<>+176(SB), Y3
+	VBROADCASTSS constants<>+260(SB), Y3
 	VANDPS       Y3, Y2, Y2
-	VBROADCASTSS constants<>+208(SB), Y3
+	VBROADCASTSS constants<>+280(SB), Y3
 	VMULPS       Y3, Y2, Y3
-	VBROADCASTSS constants<>+184(SB), Y4
+	VBROADCASTSS constants<>+268(SB), Y4
 	VPADDD       Y4, Y2, Y4
 	VCMPPS       $0x11, Y1, Y3, Y3
 	VBLENDVPS    Y3, Y4, Y2, Y2
-	VBROADCASTSS constants<>+188(SB), Y3
+	VBROADCASTSS constants<>+48(SB), Y3
 	VPSLLD       $0x1f, Y0, Y0
 	VORPS        Y0, Y2, Y0
 	VBROADCASTSS constants<>+40(SB), Y2
@@ -4231,9 +13942,9 @@ loop1:
 	JG           loop1
 
 done2:
-	VBROADCASTSS constants<>+212(SB), Y0
-	VBROADCASTSS constants<>+216(SB), Y1
-	VBROADCASTSS constants<>+220(SB), Y2
+	VBROADCASTSS constants<>+284(SB), Y0
+	VBROADCASTSS constants<>+288(SB), Y1
+	VBROADCASTSS constants<>+292(SB), Y2
 	MOVQ         src_len+8(FP), AX
 	MOVQ         src_base+0(FP), CX
 	MOVQ         dst_base+24(FP), DX
@@ -4274,7 +13985,7 @@ loop3:
 	VPADDD       Y2, Y3, Y3
 	VPSLLD       $0x06, Y4, Y4
 	VORPS        Y4, Y3, Y3
-	VBROADCASTSS constants<>+172(SB), Y4
+	VBROADCASTSS constants<>+256(SB), Y4
 	VANDPS       Y4, Y3, Y4
 	VEXTRACTI128 $0x01, Y4, X5
 	VPACKUSDW    X5, X4, X5
@@ -4298,9 +14009,9 @@ done4:
 // Requires: AVX, AVX2, FMA3
 TEXT ·decodeQ6AVX2(SB), NOSPLIT, $0-52
 	VBROADCASTSS limit+48(FP), Y0
-	VBROADCASTSS constants<>+108(SB), Y1
-	VBROADCASTSS constants<>+224(SB), Y2
-	VBROADCASTSS constants<>+220(SB), Y3
+	VBROADCASTSS constants<>+76(SB), Y1
+	VBROADCASTSS constants<>+296(SB), Y2
+	VBROADCASTSS constants<>+292(SB), Y3
 	VBROADCASTSS constants<>+0(SB), Y4
 	VORPS        Y4, Y0, Y4
 	MOVQ         dst_len+8(FP), AX
@@ -4373,7 +14084,7 @@ TEXT ·encodeQ4AVX2(SB), NOSPLIT, $0-48
 	PCALIGN $0x20
 
 loop1:
-	VBROADCASTSS constants<>+108(SB), Y0
+	VBROADCASTSS constants<>+76(SB), Y0
 	VBROADCASTSS constants<>+0(SB), Y1
 	VXORPS       (CX), Y1, Y1
 	VPADDD       Y1, Y1, Y2
@@ -4405,19 +14116,19 @@ loop1:
 	VPSHUFD      $0xb1, Y0, Y1
 	VPMAXUD      Y1, Y0, Y0
 	VPSRLD       $0x01, Y0, Y1
-	VBROADCASTSS constants<>+228(SB), Y2
+	VBROADCASTSS constants<>+300(SB), Y2
 	VMULPS       Y2, Y1, Y2
-	VBROADCASTSS constants<>+172(SB), Y3
+	VBROADCASTSS constants<>+256(SB), Y3
 	VPADDD       Y3, Y2, Y2
-	VBROADCASTSS constants<>+176(SB), Y3
+	VBROADCASTSS constants<>+260(SB), Y3
 	VANDPS       Y3, Y2, Y2
 	VBROADCASTSS constants<>+28(SB), Y3
 	VMULPS       Y3, Y2, Y3
-	VBROADCASTSS constants<>+184(SB), Y4
+	VBROADCASTSS constants<>+268(SB), Y4
 	VPADDD       Y4, Y2, Y4
 	VCMPPS       $0x11, Y1, Y3, Y3
 	VBLENDVPS    Y3, Y4, Y2, Y2
-	VBROADCASTSS constants<>+188(SB), Y3
+	VBROADCASTSS constants<>+48(SB), Y3
 	VPSLLD       $0x1f, Y0, Y0
 	VORPS        Y0, Y2, Y0
 	VBROADCASTSS constants<>+40(SB), Y2
@@ -4431,9 +14142,9 @@ loop1:
 	JG           loop1
 
 done2:
-	VBROADCASTSS constants<>+232(SB), Y0
-	VBROADCASTSS constants<>+236(SB), Y1
-	VBROADCASTSS constants<>+240(SB), Y2
+	VBROADCASTSS constants<>+304(SB), Y0
+	VBROADCASTSS constants<>+308(SB), Y1
+	VBROADCASTSS constants<>+112(SB), Y2
 	MOVQ         src_len+8(FP), AX
 	MOVQ         src_base+0(FP), CX
 	MOVQ         dst_base+24(FP), DX
@@ -4474,7 +14185,7 @@ loop3:
 	VPADDD       Y2, Y3, Y3
 	VPSLLD       $0x04, Y4, Y4
 	VORPS        Y4, Y3, Y3
-	VBROADCASTSS constants<>+172(SB), Y4
+	VBROADCASTSS constants<>+256(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKUSDW    X4, X3, X4
@@ -4493,9 +14204,9 @@ done4:
 // Requires: AVX, AVX2, FMA3
 TEXT ·decodeQ4AVX2(SB), NOSPLIT, $0-52
 	VBROADCASTSS limit+48(FP), Y0
-	VBROADCASTSS constants<>+108(SB), Y1
-	VBROADCASTSS constants<>+244(SB), Y2
-	VBROADCASTSS constants<>+240(SB), Y3
+	VBROADCASTSS constants<>+76(SB), Y1
+	VBROADCASTSS constants<>+312(SB), Y2
+	VBROADCASTSS constants<>+112(SB), Y3
 	VBROADCASTSS constants<>+0(SB), Y4
 	VORPS        Y4, Y0, Y4
 	MOVQ         dst_len+8(FP), AX
@@ -4611,11 +14322,1039 @@ done2:
 	VZEROUPPER
 	RET
 
+// func groupMaximaAVX2(x []float32, entries []float32, group int)
+// Requires: AVX, AVX2, CMOV
+TEXT ·groupMaximaAVX2(SB), NOSPLIT, $0-56
+	VBROADCASTSS constants<>+4(SB), Y0
+	MOVQ         x_len+8(FP), AX
+	MOVQ         entries_base+24(FP), CX
+	MOVQ         x_base+0(FP), DX
+	MOVQ         group+48(FP), BX
+	CMPQ         AX, $+16
+	JL           done2
+	PCALIGN      $0x20
+
+loop1:
+	MOVQ         BX, SI
+	CMPQ         AX, SI
+	CMOVQLT      AX, SI
+	SUBQ         SI, AX
+	VBROADCASTSS constants<>+76(SB), Y1
+	CMPQ         SI, $+16
+	JL           done4
+	PCALIGN      $0x20
+
+loop3:
+	VANDPS  (DX), Y0, Y2
+	VPMAXUD Y2, Y1, Y1
+	VANDPS  32(DX), Y0, Y2
+	VPMAXUD Y2, Y1, Y1
+	ADDQ    $+64, DX
+	SUBQ    $+16, SI
+	CMPQ    SI, $+15
+	JG      loop3
+
+done4:
+	VPERM2F128 $0x01, Y1, Y1, Y2
+	VPMAXUD    Y2, Y1, Y1
+	VPSHUFD    $0x4e, Y1, Y2
+	VPMAXUD    Y2, Y1, Y1
+	VPSHUFD    $0xb1, Y1, Y2
+	VPMAXUD    Y2, Y1, Y1
+	VMOVSS     X1, (CX)
+	ADDQ       $+4, CX
+	ADDQ       $+16, AX
+	SUBQ       $+16, AX
+	CMPQ       AX, $+15
+	JG         loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func scaleGroupsAVX2(x []float32, entries []float32, group int)
+// Requires: AVX, CMOV
+TEXT ·scaleGroupsAVX2(SB), NOSPLIT, $0-56
+	MOVQ    x_len+8(FP), AX
+	MOVQ    entries_base+24(FP), CX
+	MOVQ    x_base+0(FP), DX
+	MOVQ    group+48(FP), BX
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	MOVQ         BX, SI
+	CMPQ         AX, SI
+	CMOVQLT      AX, SI
+	SUBQ         SI, AX
+	VBROADCASTSS (CX), Y0
+	CMPQ         SI, $+16
+	JL           done4
+	PCALIGN      $0x20
+
+loop3:
+	VMULPS  (DX), Y0, Y1
+	VMOVUPS Y1, (DX)
+	VMULPS  32(DX), Y0, Y1
+	VMOVUPS Y1, 32(DX)
+	ADDQ    $+64, DX
+	SUBQ    $+16, SI
+	CMPQ    SI, $+15
+	JG      loop3
+
+done4:
+	ADDQ $+4, CX
+	ADDQ $+16, AX
+	SUBQ $+16, AX
+	CMPQ AX, $+15
+	JG   loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func quantiseFP8E4M3AVX2(x []float32, entries []float32, group int, dst []byte)
+// Requires: AVX, AVX2, CMOV
+TEXT ·quantiseFP8E4M3AVX2(SB), NOSPLIT, $0-80
+	MOVQ    x_len+8(FP), AX
+	MOVQ    entries_base+24(FP), CX
+	MOVQ    x_base+0(FP), DX
+	MOVQ    dst_base+56(FP), BX
+	MOVQ    group+48(FP), SI
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	MOVQ         SI, DI
+	CMPQ         AX, DI
+	CMOVQLT      AX, DI
+	SUBQ         DI, AX
+	VBROADCASTSS (CX), Y0
+	CMPQ         DI, $+16
+	JL           done4
+	PCALIGN      $0x20
+
+loop3:
+	VMOVUPS      (DX), Y1
+	VDIVPS       Y0, Y1, Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VANDPS       Y2, Y1, Y2
+	VBROADCASTSS constants<>+44(SB), Y3
+	VMINPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+48(SB), Y3
+	VANDPS       Y3, Y2, Y3
+	VBROADCASTSS constants<>+52(SB), Y4
+	VPMAXUD      Y4, Y3, Y3
+	VBROADCASTSS constants<>+56(SB), Y4
+	VPADDD       Y4, Y3, Y4
+	VADDPS       Y4, Y2, Y2
+	VPSRLD       $0x14, Y3, Y3
+	VPADDD       Y3, Y2, Y2
+	VBROADCASTSS constants<>+20(SB), Y3
+	VANDPS       Y3, Y2, Y2
+	VPSRLD       $0x18, Y1, Y3
+	VBROADCASTSS constants<>+60(SB), Y4
+	VANDPS       Y4, Y3, Y3
+	VORPS        Y3, Y2, Y2
+	VBROADCASTSS constants<>+20(SB), Y3
+	VCMPPS       $0x03, Y1, Y1, Y1
+	VBLENDVPS    Y1, Y3, Y2, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, (BX)
+	VMOVUPS      32(DX), Y1
+	VDIVPS       Y0, Y1, Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VANDPS       Y2, Y1, Y2
+	VBROADCASTSS constants<>+44(SB), Y3
+	VMINPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+48(SB), Y3
+	VANDPS       Y3, Y2, Y3
+	VBROADCASTSS constants<>+52(SB), Y4
+	VPMAXUD      Y4, Y3, Y3
+	VBROADCASTSS constants<>+56(SB), Y4
+	VPADDD       Y4, Y3, Y4
+	VADDPS       Y4, Y2, Y2
+	VPSRLD       $0x14, Y3, Y3
+	VPADDD       Y3, Y2, Y2
+	VBROADCASTSS constants<>+20(SB), Y3
+	VANDPS       Y3, Y2, Y2
+	VPSRLD       $0x18, Y1, Y3
+	VBROADCASTSS constants<>+60(SB), Y4
+	VANDPS       Y4, Y3, Y3
+	VORPS        Y3, Y2, Y2
+	VBROADCASTSS constants<>+20(SB), Y3
+	VCMPPS       $0x03, Y1, Y1, Y1
+	VBLENDVPS    Y1, Y3, Y2, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, 8(BX)
+	ADDQ         $+64, DX
+	ADDQ         $+16, BX
+	SUBQ         $+16, DI
+	CMPQ         DI, $+15
+	JG           loop3
+
+done4:
+	ADDQ $+4, CX
+	ADDQ $+16, AX
+	SUBQ $+16, AX
+	CMPQ AX, $+15
+	JG   loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func quantiseFP8E5M2AVX2(x []float32, entries []float32, group int, dst []byte)
+// Requires: AVX, AVX2, CMOV
+TEXT ·quantiseFP8E5M2AVX2(SB), NOSPLIT, $0-80
+	MOVQ    x_len+8(FP), AX
+	MOVQ    entries_base+24(FP), CX
+	MOVQ    x_base+0(FP), DX
+	MOVQ    dst_base+56(FP), BX
+	MOVQ    group+48(FP), SI
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	MOVQ         SI, DI
+	CMPQ         AX, DI
+	CMOVQLT      AX, DI
+	SUBQ         DI, AX
+	VBROADCASTSS (CX), Y0
+	CMPQ         DI, $+16
+	JL           done4
+	PCALIGN      $0x20
+
+loop3:
+	VMOVUPS      (DX), Y1
+	VDIVPS       Y0, Y1, Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VANDPS       Y2, Y1, Y2
+	VBROADCASTSS constants<>+64(SB), Y3
+	VMINPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+48(SB), Y3
+	VANDPS       Y3, Y2, Y3
+	VBROADCASTSS constants<>+68(SB), Y4
+	VPMAXUD      Y4, Y3, Y3
+	VBROADCASTSS constants<>+72(SB), Y4
+	VPADDD       Y4, Y3, Y4
+	VADDPS       Y4, Y2, Y2
+	VPSRLD       $0x15, Y3, Y3
+	VPADDD       Y3, Y2, Y2
+	VBROADCASTSS constants<>+20(SB), Y3
+	VANDPS       Y3, Y2, Y2
+	VPSRLD       $0x18, Y1, Y3
+	VBROADCASTSS constants<>+60(SB), Y4
+	VANDPS       Y4, Y3, Y3
+	VORPS        Y3, Y2, Y2
+	VBROADCASTSS constants<>+20(SB), Y3
+	VCMPPS       $0x03, Y1, Y1, Y1
+	VBLENDVPS    Y1, Y3, Y2, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, (BX)
+	VMOVUPS      32(DX), Y1
+	VDIVPS       Y0, Y1, Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VANDPS       Y2, Y1, Y2
+	VBROADCASTSS constants<>+64(SB), Y3
+	VMINPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+48(SB), Y3
+	VANDPS       Y3, Y2, Y3
+	VBROADCASTSS constants<>+68(SB), Y4
+	VPMAXUD      Y4, Y3, Y3
+	VBROADCASTSS constants<>+72(SB), Y4
+	VPADDD       Y4, Y3, Y4
+	VADDPS       Y4, Y2, Y2
+	VPSRLD       $0x15, Y3, Y3
+	VPADDD       Y3, Y2, Y2
+	VBROADCASTSS constants<>+20(SB), Y3
+	VANDPS       Y3, Y2, Y2
+	VPSRLD       $0x18, Y1, Y3
+	VBROADCASTSS constants<>+60(SB), Y4
+	VANDPS       Y4, Y3, Y3
+	VORPS        Y3, Y2, Y2
+	VBROADCASTSS constants<>+20(SB), Y3
+	VCMPPS       $0x03, Y1, Y1, Y1
+	VBLENDVPS    Y1, Y3, Y2, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, 8(BX)
+	ADDQ         $+64, DX
+	ADDQ         $+16, BX
+	SUBQ         $+16, DI
+	CMPQ         DI, $+15
+	JG           loop3
+
+done4:
+	ADDQ $+4, CX
+	ADDQ $+16, AX
+	SUBQ $+16, AX
+	CMPQ AX, $+15
+	JG   loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func quantiseI8AVX2(x []float32, entries []float32, group int, dst []byte)
+// Requires: AVX, AVX2, CMOV
+TEXT ·quantiseI8AVX2(SB), NOSPLIT, $0-80
+	MOVQ    x_len+8(FP), AX
+	MOVQ    entries_base+24(FP), CX
+	MOVQ    x_base+0(FP), DX
+	MOVQ    dst_base+56(FP), BX
+	MOVQ    group+48(FP), SI
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	MOVQ         SI, DI
+	CMPQ         AX, DI
+	CMOVQLT      AX, DI
+	SUBQ         DI, AX
+	VBROADCASTSS (CX), Y0
+	CMPQ         DI, $+16
+	JL           done4
+	PCALIGN      $0x20
+
+loop3:
+	VMOVUPS      (DX), Y1
+	VDIVPS       Y0, Y1, Y1
+	VBROADCASTSS constants<>+76(SB), Y2
+	VCMPPS       $0x03, Y1, Y1, Y3
+	VBLENDVPS    Y3, Y2, Y1, Y1
+	VBROADCASTSS constants<>+36(SB), Y2
+	VMINPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+80(SB), Y2
+	VMAXPS       Y2, Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VBROADCASTSS constants<>+84(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, (BX)
+	VMOVUPS      32(DX), Y1
+	VDIVPS       Y0, Y1, Y1
+	VBROADCASTSS constants<>+76(SB), Y2
+	VCMPPS       $0x03, Y1, Y1, Y3
+	VBLENDVPS    Y3, Y2, Y1, Y1
+	VBROADCASTSS constants<>+36(SB), Y2
+	VMINPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+80(SB), Y2
+	VMAXPS       Y2, Y1, Y1
+	VCVTPS2DQ    Y1, Y1
+	VBROADCASTSS constants<>+84(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, 8(BX)
+	ADDQ         $+64, DX
+	ADDQ         $+16, BX
+	SUBQ         $+16, DI
+	CMPQ         DI, $+15
+	JG           loop3
+
+done4:
+	ADDQ $+4, CX
+	ADDQ $+16, AX
+	SUBQ $+16, AX
+	CMPQ AX, $+15
+	JG   loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func quantiseFP4E2M1AVX2(x []float32, entries []float32, group int, dst []byte)
+// Requires: AVX, AVX2, CMOV
+TEXT ·quantiseFP4E2M1AVX2(SB), NOSPLIT, $0-80
+	MOVQ    x_len+8(FP), AX
+	MOVQ    entries_base+24(FP), CX
+	MOVQ    x_base+0(FP), DX
+	MOVQ    dst_base+56(FP), BX
+	MOVQ    group+48(FP), SI
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	MOVQ         SI, DI
+	CMPQ         AX, DI
+	CMOVQLT      AX, DI
+	SUBQ         DI, AX
+	VBROADCASTSS (CX), Y0
+	CMPQ         DI, $+16
+	JL           done4
+	PCALIGN      $0x20
+
+loop3:
+	VMOVUPS      (DX), Y1
+	VDIVPS       Y0, Y1, Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VANDPS       Y2, Y1, Y2
+	VBROADCASTSS constants<>+100(SB), Y3
+	VMINPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+48(SB), Y3
+	VANDPS       Y3, Y2, Y3
+	VBROADCASTSS constants<>+104(SB), Y4
+	VPMAXUD      Y4, Y3, Y3
+	VBROADCASTSS constants<>+108(SB), Y4
+	VPADDD       Y4, Y3, Y4
+	VADDPS       Y4, Y2, Y2
+	VPSRLD       $0x16, Y3, Y3
+	VPADDD       Y3, Y2, Y2
+	VBROADCASTSS constants<>+88(SB), Y3
+	VANDPS       Y3, Y2, Y2
+	VPSRLD       $0x1c, Y1, Y3
+	VBROADCASTSS constants<>+112(SB), Y4
+	VANDPS       Y4, Y3, Y3
+	VORPS        Y3, Y2, Y2
+	VBROADCASTSS constants<>+76(SB), Y3
+	VCMPPS       $0x03, Y1, Y1, Y1
+	VBLENDVPS    Y1, Y3, Y2, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VBROADCASTSS constants<>+116(SB), Y1
+	VPMADDUBSW   X1, X2, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVD        X2, (BX)
+	VMOVUPS      32(DX), Y1
+	VDIVPS       Y0, Y1, Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VANDPS       Y2, Y1, Y2
+	VBROADCASTSS constants<>+100(SB), Y3
+	VMINPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+48(SB), Y3
+	VANDPS       Y3, Y2, Y3
+	VBROADCASTSS constants<>+104(SB), Y4
+	VPMAXUD      Y4, Y3, Y3
+	VBROADCASTSS constants<>+108(SB), Y4
+	VPADDD       Y4, Y3, Y4
+	VADDPS       Y4, Y2, Y2
+	VPSRLD       $0x16, Y3, Y3
+	VPADDD       Y3, Y2, Y2
+	VBROADCASTSS constants<>+88(SB), Y3
+	VANDPS       Y3, Y2, Y2
+	VPSRLD       $0x1c, Y1, Y3
+	VBROADCASTSS constants<>+112(SB), Y4
+	VANDPS       Y4, Y3, Y3
+	VORPS        Y3, Y2, Y2
+	VBROADCASTSS constants<>+76(SB), Y3
+	VCMPPS       $0x03, Y1, Y1, Y1
+	VBLENDVPS    Y1, Y3, Y2, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VBROADCASTSS constants<>+116(SB), Y1
+	VPMADDUBSW   X1, X2, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVD        X2, 4(BX)
+	ADDQ         $+64, DX
+	ADDQ         $+8, BX
+	SUBQ         $+16, DI
+	CMPQ         DI, $+15
+	JG           loop3
+
+done4:
+	ADDQ $+4, CX
+	ADDQ $+16, AX
+	SUBQ $+16, AX
+	CMPQ AX, $+15
+	JG   loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func totalF32AVX2(o *byte)
+// Requires: AVX
+TEXT ·totalF32AVX2(SB), NOSPLIT, $0-8
+	MOVQ    o+0(FP), AX
+	MOVQ    totalOperands_sources+0(AX), CX
+	MOVQ    totalOperands_others+0(AX), DX
+	MOVQ    totalOperands_residual+0(AX), BX
+	MOVQ    totalOperands_dst+0(AX), SI
+	MOVQ    totalOperands_values+0(AX), DI
+	MOVQ    totalOperands_count+0(AX), AX
+	XORQ    R8, R8
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	MOVQ    (CX), R10
+	VMOVUPS (R10)(R8*4), Y0
+	VMOVUPS Y0, Y0
+	VMOVUPS 32(R10)(R8*4), Y1
+	VMOVUPS Y1, Y1
+	TESTQ   DX, DX
+	JZ      skip3
+	MOVQ    CX, R9
+	MOVQ    DX, R11
+
+more4:
+	ADDQ    $+24, R9
+	MOVQ    (R9), R10
+	VMOVUPS (R10)(R8*4), Y2
+	VADDPS  Y2, Y0, Y0
+	VMOVUPS 32(R10)(R8*4), Y2
+	VADDPS  Y2, Y1, Y1
+	DECQ    R11
+	JNZ     more4
+
+skip3:
+	TESTQ   BX, BX
+	JZ      skip5
+	VMOVUPS (BX)(R8*4), Y2
+	VADDPS  Y2, Y0, Y0
+	VMOVUPS 32(BX)(R8*4), Y2
+	VADDPS  Y2, Y1, Y1
+
+skip5:
+	TESTQ   SI, SI
+	JZ      skip6
+	VMOVUPS Y0, (SI)(R8*4)
+	VMOVUPS Y1, 32(SI)(R8*4)
+
+skip6:
+	TESTQ   DI, DI
+	JZ      skip7
+	VMOVUPS Y0, (DI)(R8*4)
+	VMOVUPS Y1, 32(DI)(R8*4)
+
+skip7:
+	ADDQ $+16, R8
+	SUBQ $+16, AX
+	CMPQ AX, $+15
+	JG   loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func affineF32AVX2(x []float32, weight []float32, bias []float32, r float32, largest *byte)
+// Requires: AVX, AVX2
+TEXT ·affineF32AVX2(SB), NOSPLIT, $0-88
+	MOVQ         x_base+0(FP), AX
+	MOVQ         weight_base+24(FP), CX
+	MOVQ         bias_base+48(FP), DX
+	VBROADCASTSS r+72(FP), Y0
+	MOVQ         largest+80(FP), BX
+	VBROADCASTSS (BX), Y1
+	MOVQ         x_len+8(FP), SI
+	XORQ         DI, DI
+	CMPQ         SI, $+16
+	JL           done2
+	PCALIGN      $0x20
+
+loop1:
+	VMULPS (AX)(DI*4), Y0, Y2
+	VMULPS 32(AX)(DI*4), Y0, Y3
+	TESTQ  CX, CX
+	JZ     skip3
+	VMULPS (CX)(DI*4), Y2, Y2
+	VMULPS 32(CX)(DI*4), Y3, Y3
+
+skip3:
+	TESTQ  DX, DX
+	JZ     skip4
+	VADDPS (DX)(DI*4), Y2, Y2
+	VADDPS 32(DX)(DI*4), Y3, Y3
+
+skip4:
+	VMOVUPS      Y2, (AX)(DI*4)
+	VBROADCASTSS constants<>+4(SB), Y4
+	VANDPS       Y4, Y2, Y2
+	VPMAXUD      Y2, Y1, Y1
+	VMOVUPS      Y3, 32(AX)(DI*4)
+	VBROADCASTSS constants<>+4(SB), Y2
+	VANDPS       Y2, Y3, Y2
+	VPMAXUD      Y2, Y1, Y1
+	ADDQ         $+16, DI
+	SUBQ         $+16, SI
+	CMPQ         SI, $+15
+	JG           loop1
+
+done2:
+	VPERM2F128 $0x01, Y1, Y1, Y0
+	VPMAXUD    Y0, Y1, Y0
+	VPSHUFD    $0x4e, Y0, Y1
+	VPMAXUD    Y1, Y0, Y0
+	VPSHUFD    $0xb1, Y0, Y1
+	VPMAXUD    Y1, Y0, Y0
+	VMOVSS     X0, (BX)
+	VZEROUPPER
+	RET
+
+// func totalF16AVX2(o *byte)
+// Requires: AVX, F16C
+TEXT ·totalF16AVX2(SB), NOSPLIT, $0-8
+	MOVQ    o+0(FP), AX
+	MOVQ    totalOperands_sources+0(AX), CX
+	MOVQ    totalOperands_others+0(AX), DX
+	MOVQ    totalOperands_residual+0(AX), BX
+	MOVQ    totalOperands_dst+0(AX), SI
+	MOVQ    totalOperands_values+0(AX), DI
+	MOVQ    totalOperands_count+0(AX), AX
+	XORQ    R8, R8
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	MOVQ      (CX), R10
+	VCVTPH2PS (R10)(R8*2), Y0
+	VMOVUPS   Y0, Y0
+	VCVTPH2PS 16(R10)(R8*2), Y1
+	VMOVUPS   Y1, Y1
+	TESTQ     DX, DX
+	JZ        skip3
+	MOVQ      CX, R9
+	MOVQ      DX, R11
+
+more4:
+	ADDQ      $+24, R9
+	MOVQ      (R9), R10
+	VCVTPH2PS (R10)(R8*2), Y2
+	VADDPS    Y2, Y0, Y0
+	VCVTPH2PS 16(R10)(R8*2), Y2
+	VADDPS    Y2, Y1, Y1
+	DECQ      R11
+	JNZ       more4
+	VCVTPS2PH $0x00, Y0, X0
+	VCVTPH2PS X0, Y0
+	VCVTPS2PH $0x00, Y1, X1
+	VCVTPH2PS X1, Y1
+
+skip3:
+	TESTQ     BX, BX
+	JZ        skip5
+	VCVTPH2PS (BX)(R8*2), Y2
+	VADDPS    Y2, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VCVTPH2PS X0, Y0
+	VCVTPH2PS 16(BX)(R8*2), Y2
+	VADDPS    Y2, Y1, Y1
+	VCVTPS2PH $0x00, Y1, X1
+	VCVTPH2PS X1, Y1
+
+skip5:
+	TESTQ     SI, SI
+	JZ        skip6
+	VCVTPS2PH $0x00, Y0, (SI)(R8*2)
+	VCVTPS2PH $0x00, Y1, 16(SI)(R8*2)
+
+skip6:
+	TESTQ   DI, DI
+	JZ      skip7
+	VMOVUPS Y0, (DI)(R8*4)
+	VMOVUPS Y1, 32(DI)(R8*4)
+
+skip7:
+	ADDQ $+16, R8
+	SUBQ $+16, AX
+	CMPQ AX, $+15
+	JG   loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func affineF16AVX2(x []float32, weight []float32, bias []float32, r float32, largest *byte)
+// Requires: AVX, AVX2, F16C
+TEXT ·affineF16AVX2(SB), NOSPLIT, $0-88
+	MOVQ         x_base+0(FP), AX
+	MOVQ         weight_base+24(FP), CX
+	MOVQ         bias_base+48(FP), DX
+	VBROADCASTSS r+72(FP), Y0
+	MOVQ         largest+80(FP), BX
+	VBROADCASTSS (BX), Y1
+	MOVQ         x_len+8(FP), SI
+	XORQ         DI, DI
+	CMPQ         SI, $+16
+	JL           done2
+	PCALIGN      $0x20
+
+loop1:
+	VMULPS (AX)(DI*4), Y0, Y2
+	VMULPS 32(AX)(DI*4), Y0, Y3
+	TESTQ  CX, CX
+	JZ     skip3
+	VMULPS (CX)(DI*4), Y2, Y2
+	VMULPS 32(CX)(DI*4), Y3, Y3
+
+skip3:
+	TESTQ  DX, DX
+	JZ     skip4
+	VADDPS (DX)(DI*4), Y2, Y2
+	VADDPS 32(DX)(DI*4), Y3, Y3
+
+skip4:
+	VCVTPS2PH    $0x00, Y2, X2
+	VCVTPH2PS    X2, Y2
+	VMOVUPS      Y2, (AX)(DI*4)
+	VBROADCASTSS constants<>+4(SB), Y4
+	VANDPS       Y4, Y2, Y2
+	VPMAXUD      Y2, Y1, Y1
+	VCVTPS2PH    $0x00, Y3, X3
+	VCVTPH2PS    X3, Y3
+	VMOVUPS      Y3, 32(AX)(DI*4)
+	VBROADCASTSS constants<>+4(SB), Y2
+	VANDPS       Y2, Y3, Y2
+	VPMAXUD      Y2, Y1, Y1
+	ADDQ         $+16, DI
+	SUBQ         $+16, SI
+	CMPQ         SI, $+15
+	JG           loop1
+
+done2:
+	VPERM2F128 $0x01, Y1, Y1, Y0
+	VPMAXUD    Y0, Y1, Y0
+	VPSHUFD    $0x4e, Y0, Y1
+	VPMAXUD    Y1, Y0, Y0
+	VPSHUFD    $0xb1, Y0, Y1
+	VPMAXUD    Y1, Y0, Y0
+	VMOVSS     X0, (BX)
+	VZEROUPPER
+	RET
+
+// func totalBF16AVX2(o *byte)
+// Requires: AVX, AVX2
+TEXT ·totalBF16AVX2(SB), NOSPLIT, $0-8
+	MOVQ    o+0(FP), AX
+	MOVQ    totalOperands_sources+0(AX), CX
+	MOVQ    totalOperands_others+0(AX), DX
+	MOVQ    totalOperands_residual+0(AX), BX
+	MOVQ    totalOperands_dst+0(AX), SI
+	MOVQ    totalOperands_values+0(AX), DI
+	MOVQ    totalOperands_count+0(AX), AX
+	XORQ    R8, R8
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	MOVQ      (CX), R10
+	VPMOVZXWD (R10)(R8*2), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   Y0, Y0
+	VPMOVZXWD 16(R10)(R8*2), Y1
+	VPSLLD    $0x10, Y1, Y1
+	VMOVUPS   Y1, Y1
+	TESTQ     DX, DX
+	JZ        skip3
+	MOVQ      CX, R9
+	MOVQ      DX, R11
+
+more4:
+	ADDQ         $+24, R9
+	MOVQ         (R9), R10
+	VPMOVZXWD    (R10)(R8*2), Y2
+	VPSLLD       $0x10, Y2, Y2
+	VADDPS       Y2, Y0, Y0
+	VPMOVZXWD    16(R10)(R8*2), Y2
+	VPSLLD       $0x10, Y2, Y2
+	VADDPS       Y2, Y1, Y1
+	DECQ         R11
+	JNZ          more4
+	VBROADCASTSS constants<>+260(SB), Y2
+	VBROADCASTSS constants<>+12(SB), Y3
+	VPADDD       Y3, Y0, Y3
+	VPSRLD       $0x10, Y0, Y0
+	VBROADCASTSS constants<>+16(SB), Y4
+	VANDPS       Y4, Y0, Y0
+	VPADDD       Y0, Y3, Y0
+	VANDPS       Y2, Y0, Y0
+	VBROADCASTSS constants<>+260(SB), Y2
+	VBROADCASTSS constants<>+12(SB), Y3
+	VPADDD       Y3, Y1, Y3
+	VPSRLD       $0x10, Y1, Y1
+	VBROADCASTSS constants<>+16(SB), Y4
+	VANDPS       Y4, Y1, Y1
+	VPADDD       Y1, Y3, Y1
+	VANDPS       Y2, Y1, Y1
+
+skip3:
+	TESTQ        BX, BX
+	JZ           skip5
+	VPMOVZXWD    (BX)(R8*2), Y2
+	VPSLLD       $0x10, Y2, Y2
+	VADDPS       Y2, Y0, Y0
+	VBROADCASTSS constants<>+260(SB), Y2
+	VBROADCASTSS constants<>+12(SB), Y3
+	VPADDD       Y3, Y0, Y3
+	VPSRLD       $0x10, Y0, Y0
+	VBROADCASTSS constants<>+16(SB), Y4
+	VANDPS       Y4, Y0, Y0
+	VPADDD       Y0, Y3, Y0
+	VANDPS       Y2, Y0, Y0
+	VPMOVZXWD    16(BX)(R8*2), Y2
+	VPSLLD       $0x10, Y2, Y2
+	VADDPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+260(SB), Y2
+	VBROADCASTSS constants<>+12(SB), Y3
+	VPADDD       Y3, Y1, Y3
+	VPSRLD       $0x10, Y1, Y1
+	VBROADCASTSS constants<>+16(SB), Y4
+	VANDPS       Y4, Y1, Y1
+	VPADDD       Y1, Y3, Y1
+	VANDPS       Y2, Y1, Y1
+
+skip5:
+	TESTQ        SI, SI
+	JZ           skip6
+	VPSRLD       $0x10, Y0, Y2
+	VEXTRACTI128 $0x01, Y2, X3
+	VPACKUSDW    X3, X2, X3
+	VMOVDQU      X3, (SI)(R8*2)
+	VPSRLD       $0x10, Y1, Y2
+	VEXTRACTI128 $0x01, Y2, X3
+	VPACKUSDW    X3, X2, X3
+	VMOVDQU      X3, 16(SI)(R8*2)
+
+skip6:
+	TESTQ   DI, DI
+	JZ      skip7
+	VMOVUPS Y0, (DI)(R8*4)
+	VMOVUPS Y1, 32(DI)(R8*4)
+
+skip7:
+	ADDQ $+16, R8
+	SUBQ $+16, AX
+	CMPQ AX, $+15
+	JG   loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func affineBF16AVX2(x []float32, weight []float32, bias []float32, r float32, largest *byte)
+// Requires: AVX, AVX2
+TEXT ·affineBF16AVX2(SB), NOSPLIT, $0-88
+	MOVQ         x_base+0(FP), AX
+	MOVQ         weight_base+24(FP), CX
+	MOVQ         bias_base+48(FP), DX
+	VBROADCASTSS r+72(FP), Y0
+	MOVQ         largest+80(FP), BX
+	VBROADCASTSS (BX), Y1
+	MOVQ         x_len+8(FP), SI
+	XORQ         DI, DI
+	CMPQ         SI, $+16
+	JL           done2
+	PCALIGN      $0x20
+
+loop1:
+	VMULPS (AX)(DI*4), Y0, Y2
+	VMULPS 32(AX)(DI*4), Y0, Y3
+	TESTQ  CX, CX
+	JZ     skip3
+	VMULPS (CX)(DI*4), Y2, Y2
+	VMULPS 32(CX)(DI*4), Y3, Y3
+
+skip3:
+	TESTQ  DX, DX
+	JZ     skip4
+	VADDPS (DX)(DI*4), Y2, Y2
+	VADDPS 32(DX)(DI*4), Y3, Y3
+
+skip4:
+	VBROADCASTSS constants<>+40(SB), Y4
+	VCMPPS       $0x03, Y2, Y2, Y5
+	VBLENDVPS    Y5, Y4, Y2, Y2
+	VBROADCASTSS constants<>+260(SB), Y4
+	VBROADCASTSS constants<>+12(SB), Y5
+	VPADDD       Y5, Y2, Y5
+	VPSRLD       $0x10, Y2, Y2
+	VBROADCASTSS constants<>+16(SB), Y6
+	VANDPS       Y6, Y2, Y2
+	VPADDD       Y2, Y5, Y2
+	VANDPS       Y4, Y2, Y2
+	VMOVUPS      Y2, (AX)(DI*4)
+	VBROADCASTSS constants<>+4(SB), Y4
+	VANDPS       Y4, Y2, Y2
+	VPMAXUD      Y2, Y1, Y1
+	VBROADCASTSS constants<>+40(SB), Y2
+	VCMPPS       $0x03, Y3, Y3, Y4
+	VBLENDVPS    Y4, Y2, Y3, Y2
+	VBROADCASTSS constants<>+260(SB), Y3
+	VBROADCASTSS constants<>+12(SB), Y4
+	VPADDD       Y4, Y2, Y4
+	VPSRLD       $0x10, Y2, Y2
+	VBROADCASTSS constants<>+16(SB), Y5
+	VANDPS       Y5, Y2, Y2
+	VPADDD       Y2, Y4, Y2
+	VANDPS       Y3, Y2, Y2
+	VMOVUPS      Y2, 32(AX)(DI*4)
+	VBROADCASTSS constants<>+4(SB), Y3
+	VANDPS       Y3, Y2, Y2
+	VPMAXUD      Y2, Y1, Y1
+	ADDQ         $+16, DI
+	SUBQ         $+16, SI
+	CMPQ         SI, $+15
+	JG           loop1
+
+done2:
+	VPERM2F128 $0x01, Y1, Y1, Y0
+	VPMAXUD    Y0, Y1, Y0
+	VPSHUFD    $0x4e, Y0, Y1
+	VPMAXUD    Y1, Y0, Y0
+	VPSHUFD    $0xb1, Y0, Y1
+	VPMAXUD    Y1, Y0, Y0
+	VMOVSS     X0, (BX)
+	VZEROUPPER
+	RET
+
+// func totalI32AVX2(o *byte)
+// Requires: AVX, AVX2
+TEXT ·totalI32AVX2(SB), NOSPLIT, $0-8
+	MOVQ    o+0(FP), AX
+	MOVQ    totalOperands_sources+0(AX), CX
+	MOVQ    totalOperands_others+0(AX), DX
+	MOVQ    totalOperands_residual+0(AX), BX
+	MOVQ    totalOperands_dst+0(AX), SI
+	MOVQ    totalOperands_values+0(AX), DI
+	MOVQ    totalOperands_count+0(AX), AX
+	XORQ    R8, R8
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	MOVQ    (CX), R10
+	VMOVUPS (R10)(R8*4), Y0
+	VMOVUPS Y0, Y0
+	VMOVUPS 32(R10)(R8*4), Y1
+	VMOVUPS Y1, Y1
+	TESTQ   DX, DX
+	JZ      skip3
+	MOVQ    CX, R9
+	MOVQ    DX, R11
+
+more4:
+	ADDQ    $+24, R9
+	MOVQ    (R9), R10
+	VMOVUPS (R10)(R8*4), Y2
+	VPADDD  Y2, Y0, Y0
+	VMOVUPS 32(R10)(R8*4), Y2
+	VPADDD  Y2, Y1, Y1
+	DECQ    R11
+	JNZ     more4
+
+skip3:
+	TESTQ   BX, BX
+	JZ      skip5
+	VMOVUPS (BX)(R8*4), Y2
+	VPADDD  Y2, Y0, Y0
+	VMOVUPS 32(BX)(R8*4), Y2
+	VPADDD  Y2, Y1, Y1
+
+skip5:
+	TESTQ   SI, SI
+	JZ      skip6
+	VMOVUPS Y0, (SI)(R8*4)
+	VMOVUPS Y1, 32(SI)(R8*4)
+
+skip6:
+	TESTQ   DI, DI
+	JZ      skip7
+	VMOVUPS Y0, (DI)(R8*4)
+	VMOVUPS Y1, 32(DI)(R8*4)
+
+skip7:
+	ADDQ $+16, R8
+	SUBQ $+16, AX
+	CMPQ AX, $+15
+	JG   loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func totalI64AVX2(o *byte)
+// Requires: AVX, AVX2
+TEXT ·totalI64AVX2(SB), NOSPLIT, $0-8
+	MOVQ    o+0(FP), AX
+	MOVQ    totalOperands_sources+0(AX), CX
+	MOVQ    totalOperands_others+0(AX), DX
+	MOVQ    totalOperands_residual+0(AX), BX
+	MOVQ    totalOperands_dst+0(AX), SI
+	MOVQ    totalOperands_values+0(AX), DI
+	MOVQ    totalOperands_count+0(AX), AX
+	XORQ    R8, R8
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	MOVQ    (CX), R10
+	VMOVUPS (R10)(R8*4), Y0
+	VMOVUPS Y0, Y0
+	VMOVUPS 32(R10)(R8*4), Y1
+	VMOVUPS Y1, Y1
+	TESTQ   DX, DX
+	JZ      skip3
+	MOVQ    CX, R9
+	MOVQ    DX, R11
+
+more4:
+	ADDQ    $+24, R9
+	MOVQ    (R9), R10
+	VMOVUPS (R10)(R8*4), Y2
+	VPADDQ  Y2, Y0, Y0
+	VMOVUPS 32(R10)(R8*4), Y2
+	VPADDQ  Y2, Y1, Y1
+	DECQ    R11
+	JNZ     more4
+
+skip3:
+	TESTQ   BX, BX
+	JZ      skip5
+	VMOVUPS (BX)(R8*4), Y2
+	VPADDQ  Y2, Y0, Y0
+	VMOVUPS 32(BX)(R8*4), Y2
+	VPADDQ  Y2, Y1, Y1
+
+skip5:
+	TESTQ   SI, SI
+	JZ      skip6
+	VMOVUPS Y0, (SI)(R8*4)
+	VMOVUPS Y1, 32(SI)(R8*4)
+
+skip6:
+	TESTQ   DI, DI
+	JZ      skip7
+	VMOVUPS Y0, (DI)(R8*4)
+	VMOVUPS Y1, 32(DI)(R8*4)
+
+skip7:
+	ADDQ $+16, R8
+	SUBQ $+16, AX
+	CMPQ AX, $+15
+	JG   loop1
+
+done2:
+	VZEROUPPER
+	RET
+
 DATA constants<>+0(SB)/4, $0x80000000
 DATA constants<>+4(SB)/4, $0x7fffffff
 DATA constants<>+8(SB)/4, $0x00007fc0
-DATA constants<>+12(SB)/4, $0x00000001
-DATA constants<>+16(SB)/4, $0x00007fff
+DATA constants<>+12(SB)/4, $0x00007fff
+DATA constants<>+16(SB)/4, $0x00000001
 DATA constants<>+20(SB)/4, $0x0000007f
 DATA constants<>+24(SB)/4, $0x3c000000
 DATA constants<>+28(SB)/4, $0x41000000
@@ -4623,54 +15362,71 @@ DATA constants<>+32(SB)/4, $0x3b000000
 DATA constants<>+36(SB)/4, $0x42fe0000
 DATA constants<>+40(SB)/4, $0x7fc00000
 DATA constants<>+44(SB)/4, $0x43e00000
-DATA constants<>+48(SB)/4, $0x0007ffff
-DATA constants<>+52(SB)/4, $0x46800000
-DATA constants<>+56(SB)/4, $0x3c800000
-DATA constants<>+60(SB)/4, $0xc2b00000
-DATA constants<>+64(SB)/4, $0x3fb8aa3b
-DATA constants<>+68(SB)/4, $0x4b40007f
-DATA constants<>+72(SB)/4, $0x3f317200
-DATA constants<>+76(SB)/4, $0x35bfbe8e
-DATA constants<>+80(SB)/4, $0x3ab5f607
-DATA constants<>+84(SB)/4, $0x3c0913d1
-DATA constants<>+88(SB)/4, $0x3d2aab3a
-DATA constants<>+92(SB)/4, $0x3e2aaa58
-DATA constants<>+96(SB)/4, $0x3effffff
-DATA constants<>+100(SB)/4, $0x3f800000
-DATA constants<>+104(SB)/4, $0x40000000
-DATA constants<>+108(SB)/4, $0x00000000
-DATA constants<>+112(SB)/4, $0x41600000
-DATA constants<>+116(SB)/4, $0x3e800000
-DATA constants<>+120(SB)/4, $0xbf000000
-DATA constants<>+124(SB)/4, $0x3c846741
-DATA constants<>+128(SB)/4, $0xbd779d8d
-DATA constants<>+132(SB)/4, $0x3d3c39b9
-DATA constants<>+136(SB)/4, $0x3d14d8e7
-DATA constants<>+140(SB)/4, $0x3bbf9238
-DATA constants<>+144(SB)/4, $0x3db96485
-DATA constants<>+148(SB)/4, $0x3d909141
-DATA constants<>+152(SB)/4, $0x3dc445ba
-DATA constants<>+156(SB)/4, $0x3dcbad31
-DATA constants<>+160(SB)/4, $0x3dcc49d2
-DATA constants<>+164(SB)/4, $0x3d922279
-DATA constants<>+168(SB)/4, $0x3fcc422a
-DATA constants<>+172(SB)/4, $0x0000ffff
-DATA constants<>+176(SB)/4, $0xffff0000
-DATA constants<>+180(SB)/4, $0x43000000
-DATA constants<>+184(SB)/4, $0x00010000
-DATA constants<>+188(SB)/4, $0x7f800000
-DATA constants<>+192(SB)/4, $0xc3000000
-DATA constants<>+196(SB)/4, $0x00000080
-DATA constants<>+200(SB)/4, $0x000000ff
-DATA constants<>+204(SB)/4, $0x3d000000
-DATA constants<>+208(SB)/4, $0x42000000
-DATA constants<>+212(SB)/4, $0xc2000000
-DATA constants<>+216(SB)/4, $0x41f80000
-DATA constants<>+220(SB)/4, $0x00000020
-DATA constants<>+224(SB)/4, $0x0000003f
-DATA constants<>+228(SB)/4, $0x3e000000
-DATA constants<>+232(SB)/4, $0xc1000000
-DATA constants<>+236(SB)/4, $0x40e00000
-DATA constants<>+240(SB)/4, $0x00000008
-DATA constants<>+244(SB)/4, $0x0000000f
-GLOBL constants<>(SB), RODATA|NOPTR, $248
+DATA constants<>+48(SB)/4, $0x7f800000
+DATA constants<>+52(SB)/4, $0x3c800000
+DATA constants<>+56(SB)/4, $0x0a000038
+DATA constants<>+60(SB)/4, $0x00000080
+DATA constants<>+64(SB)/4, $0x47600000
+DATA constants<>+68(SB)/4, $0x38800000
+DATA constants<>+72(SB)/4, $0x0a80003c
+DATA constants<>+76(SB)/4, $0x00000000
+DATA constants<>+80(SB)/4, $0xc2fe0000
+DATA constants<>+84(SB)/4, $0x000000ff
+DATA constants<>+88(SB)/4, $0x00000007
+DATA constants<>+92(SB)/4, $0x3f000000
+DATA constants<>+96(SB)/4, $0x40000000
+DATA constants<>+100(SB)/4, $0x40c00000
+DATA constants<>+104(SB)/4, $0x3f800000
+DATA constants<>+108(SB)/4, $0x0b000002
+DATA constants<>+112(SB)/4, $0x00000008
+DATA constants<>+116(SB)/4, $0x10011001
+DATA constants<>+120(SB)/4, $0x00400000
+DATA constants<>+124(SB)/4, $0xc2b00000
+DATA constants<>+128(SB)/4, $0x3fb8aa3b
+DATA constants<>+132(SB)/4, $0x4b40007f
+DATA constants<>+136(SB)/4, $0x3f317200
+DATA constants<>+140(SB)/4, $0x35bfbe8e
+DATA constants<>+144(SB)/4, $0x3ab5f607
+DATA constants<>+148(SB)/4, $0x3c0913d1
+DATA constants<>+152(SB)/4, $0x3d2aab3a
+DATA constants<>+156(SB)/4, $0x3e2aaa58
+DATA constants<>+160(SB)/4, $0x3effffff
+DATA constants<>+164(SB)/4, $0x41600000
+DATA constants<>+168(SB)/4, $0x3e800000
+DATA constants<>+172(SB)/4, $0xbf000000
+DATA constants<>+176(SB)/4, $0x3c846741
+DATA constants<>+180(SB)/4, $0xbd779d8d
+DATA constants<>+184(SB)/4, $0x3d3c39b9
+DATA constants<>+188(SB)/4, $0x3d14d8e7
+DATA constants<>+192(SB)/4, $0x3bbf9238
+DATA constants<>+196(SB)/4, $0x3db96485
+DATA constants<>+200(SB)/4, $0x3d909141
+DATA constants<>+204(SB)/4, $0x3dc445ba
+DATA constants<>+208(SB)/4, $0x3dcbad31
+DATA constants<>+212(SB)/4, $0x3dcc49d2
+DATA constants<>+216(SB)/4, $0x3d922279
+DATA constants<>+220(SB)/4, $0x3fcc422a
+DATA constants<>+224(SB)/4, $0xbf80bf80
+DATA constants<>+228(SB)/4, $0xbf80bf80
+DATA constants<>+232(SB)/4, $0xbf80bf80
+DATA constants<>+236(SB)/4, $0xbf80bf80
+DATA constants<>+240(SB)/4, $0x8e008e00
+DATA constants<>+244(SB)/4, $0x8e008e00
+DATA constants<>+248(SB)/4, $0x8e008e00
+DATA constants<>+252(SB)/4, $0x8e008e00
+DATA constants<>+256(SB)/4, $0x0000ffff
+DATA constants<>+260(SB)/4, $0xffff0000
+DATA constants<>+264(SB)/4, $0x43000000
+DATA constants<>+268(SB)/4, $0x00010000
+DATA constants<>+272(SB)/4, $0xc3000000
+DATA constants<>+276(SB)/4, $0x3d000000
+DATA constants<>+280(SB)/4, $0x42000000
+DATA constants<>+284(SB)/4, $0xc2000000
+DATA constants<>+288(SB)/4, $0x41f80000
+DATA constants<>+292(SB)/4, $0x00000020
+DATA constants<>+296(SB)/4, $0x0000003f
+DATA constants<>+300(SB)/4, $0x3e000000
+DATA constants<>+304(SB)/4, $0xc1000000
+DATA constants<>+308(SB)/4, $0x40e00000
+DATA constants<>+312(SB)/4, $0x0000000f
+GLOBL constants<>(SB), RODATA|NOPTR, $316

@@ -356,6 +356,34 @@ done2:
 	VZEROUPPER
 	RET
 
+// func squaresAVX512(x []float32, s *byte)
+// Requires: AVX, AVX512F
+TEXT ·squaresAVX512(SB), NOSPLIT, $0-32
+	MOVQ    s+24(FP), AX
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	MOVQ    x_len+8(FP), CX
+	MOVQ    x_base+0(FP), DX
+	CMPQ    CX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	VCVTPS2PD   (DX), Z2
+	VFMADD231PD Z2, Z2, Z0
+	VCVTPS2PD   32(DX), Z2
+	VFMADD231PD Z2, Z2, Z1
+	ADDQ        $+64, DX
+	SUBQ        $+16, CX
+	CMPQ        CX, $+15
+	JG          loop1
+
+done2:
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VZEROUPPER
+	RET
+
 // func absMaxAVX512(x []float32, m *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·absMaxAVX512(SB), NOSPLIT, $0-32
@@ -516,16 +544,16 @@ TEXT ·narrowBF16AVX512(SB), NOSPLIT, $0-48
 loop1:
 	VMOVUPS      (CX), Z0
 	VBROADCASTSS constants<>+8(SB), Z1
-	VPSRLD       $0x10, Z0, Z2
-	VBROADCASTSS constants<>+12(SB), Z3
-	VANDPS       Z3, Z2, Z2
-	VBROADCASTSS constants<>+16(SB), Z3
-	VPADDD       Z3, Z0, Z3
-	VPADDD       Z2, Z3, Z2
+	VBROADCASTSS constants<>+12(SB), Z2
+	VPADDD       Z2, Z0, Z2
+	VPSRLD       $0x10, Z0, Z4
+	VBROADCASTSS constants<>+16(SB), Z5
+	VANDPS       Z5, Z4, Z4
+	VPADDD       Z4, Z2, Z2
 	VPSRLD       $0x10, Z2, Z2
 	VCMPPS       $0x03, Z0, Z0, K1
-	VBLENDMPS    Z1, Z2, K1, Z4
-	VPMOVDW      Z4, (DX)
+	VBLENDMPS    Z1, Z2, K1, Z3
+	VPMOVDW      Z3, (DX)
 	ADDQ         $+64, CX
 	ADDQ         $+32, DX
 	SUBQ         $+16, AX
@@ -559,14 +587,14 @@ loop1:
 	VMULPS       Z7, Z4, Z7
 	VCMPPS       $0x11, Z6, Z4, K1
 	VBLENDMPS    Z7, Z5, K1, Z2
-	VBROADCASTSS constants<>+36(SB), Z5
-	VBROADCASTSS constants<>+40(SB), Z6
-	VCMPPS       $0x00, Z5, Z4, K1
-	VBLENDMPS    Z6, Z2, K1, Z3
 	VXORPS       Z1, Z0, Z0
 	VPSLLD       $0x18, Z0, Z0
-	VORPS        Z0, Z3, Z0
-	VMOVUPS      Z0, (CX)
+	VORPS        Z0, Z2, Z0
+	VBROADCASTSS constants<>+36(SB), Z1
+	VBROADCASTSS constants<>+40(SB), Z5
+	VCMPPS       $0x00, Z1, Z4, K1
+	VBLENDMPS    Z5, Z0, K1, Z3
+	VMOVUPS      Z3, (CX)
 	ADDQ         $+64, CX
 	ADDQ         $+16, DX
 	SUBQ         $+16, AX
@@ -591,30 +619,271 @@ loop1:
 	VMOVUPS      (CX), Z0
 	VBROADCASTSS constants<>+4(SB), Z1
 	VANDPS       Z1, Z0, Z1
-	VBROADCASTSS constants<>+44(SB), Z4
-	VMINPS       Z4, Z1, Z1
-	VBROADCASTSS constants<>+24(SB), Z4
-	VPSUBD       Z4, Z1, Z4
-	VPSRLD       $0x14, Z4, Z5
-	VBROADCASTSS constants<>+12(SB), Z6
-	VANDPS       Z6, Z5, Z5
-	VBROADCASTSS constants<>+48(SB), Z6
-	VPADDD       Z6, Z4, Z4
-	VPADDD       Z5, Z4, Z4
-	VPSRLD       $0x14, Z4, Z4
-	VBROADCASTSS constants<>+52(SB), Z5
-	VBROADCASTSS constants<>+56(SB), Z6
-	VADDPS       Z5, Z1, Z7
-	VPSUBD       Z5, Z7, Z5
-	VCMPPS       $0x11, Z6, Z1, K1
-	VBLENDMPS    Z5, Z4, K1, Z2
-	VPSRLD       $0x1f, Z0, Z1
-	VPSLLD       $0x07, Z1, Z1
-	VORPS        Z1, Z2, Z1
-	VBROADCASTSS constants<>+20(SB), Z4
+	VBROADCASTSS constants<>+44(SB), Z3
+	VMINPS       Z3, Z1, Z1
+	VBROADCASTSS constants<>+48(SB), Z3
+	VANDPS       Z3, Z1, Z3
+	VBROADCASTSS constants<>+52(SB), Z4
+	VPMAXUD      Z4, Z3, Z3
+	VBROADCASTSS constants<>+56(SB), Z4
+	VPADDD       Z4, Z3, Z4
+	VADDPS       Z4, Z1, Z1
+	VPSRLD       $0x14, Z3, Z3
+	VPADDD       Z3, Z1, Z1
+	VBROADCASTSS constants<>+20(SB), Z3
+	VANDPS       Z3, Z1, Z1
+	VPSRLD       $0x18, Z0, Z3
+	VBROADCASTSS constants<>+60(SB), Z4
+	VANDPS       Z4, Z3, Z3
+	VORPS        Z3, Z1, Z1
+	VBROADCASTSS constants<>+20(SB), Z3
 	VCMPPS       $0x03, Z0, Z0, K1
-	VBLENDMPS    Z4, Z1, K1, Z3
-	VPMOVDB      Z3, (DX)
+	VBLENDMPS    Z3, Z1, K1, Z2
+	VPMOVDB      Z2, (DX)
+	ADDQ         $+64, CX
+	ADDQ         $+16, DX
+	SUBQ         $+16, AX
+	CMPQ         AX, $+15
+	JG           loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func widenFP8E5M2AVX512(dst []float32, src []byte)
+// Requires: AVX, AVX2, AVX512F
+TEXT ·widenFP8E5M2AVX512(SB), NOSPLIT, $0-48
+	MOVQ    dst_len+8(FP), AX
+	MOVQ    dst_base+0(FP), CX
+	MOVQ    src_base+24(FP), DX
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	VPMOVSXBW (DX), Y0
+	VPSLLW    $0x08, Y0, Y0
+	VCVTPH2PS Y0, Z0
+	VMOVUPS   Z0, (CX)
+	ADDQ      $+64, CX
+	ADDQ      $+16, DX
+	SUBQ      $+16, AX
+	CMPQ      AX, $+15
+	JG        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func narrowFP8E5M2AVX512(src []float32, dst []byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·narrowFP8E5M2AVX512(SB), NOSPLIT, $0-48
+	MOVQ    src_len+8(FP), AX
+	MOVQ    src_base+0(FP), CX
+	MOVQ    dst_base+24(FP), DX
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	VMOVUPS      (CX), Z0
+	VBROADCASTSS constants<>+4(SB), Z1
+	VANDPS       Z1, Z0, Z1
+	VBROADCASTSS constants<>+64(SB), Z3
+	VMINPS       Z3, Z1, Z1
+	VBROADCASTSS constants<>+48(SB), Z3
+	VANDPS       Z3, Z1, Z3
+	VBROADCASTSS constants<>+68(SB), Z4
+	VPMAXUD      Z4, Z3, Z3
+	VBROADCASTSS constants<>+72(SB), Z4
+	VPADDD       Z4, Z3, Z4
+	VADDPS       Z4, Z1, Z1
+	VPSRLD       $0x15, Z3, Z3
+	VPADDD       Z3, Z1, Z1
+	VBROADCASTSS constants<>+20(SB), Z3
+	VANDPS       Z3, Z1, Z1
+	VPSRLD       $0x18, Z0, Z3
+	VBROADCASTSS constants<>+60(SB), Z4
+	VANDPS       Z4, Z3, Z3
+	VORPS        Z3, Z1, Z1
+	VBROADCASTSS constants<>+20(SB), Z3
+	VCMPPS       $0x03, Z0, Z0, K1
+	VBLENDMPS    Z3, Z1, K1, Z2
+	VPMOVDB      Z2, (DX)
+	ADDQ         $+64, CX
+	ADDQ         $+16, DX
+	SUBQ         $+16, AX
+	CMPQ         AX, $+15
+	JG           loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func widenI8AVX512(dst []float32, src []byte)
+// Requires: AVX, AVX512F
+TEXT ·widenI8AVX512(SB), NOSPLIT, $0-48
+	MOVQ    dst_len+8(FP), AX
+	MOVQ    dst_base+0(FP), CX
+	MOVQ    src_base+24(FP), DX
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	VPMOVSXBD (DX), Z0
+	VCVTDQ2PS Z0, Z0
+	VMOVUPS   Z0, (CX)
+	ADDQ      $+64, CX
+	ADDQ      $+16, DX
+	SUBQ      $+16, AX
+	CMPQ      AX, $+15
+	JG        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func narrowI8AVX512(src []float32, dst []byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·narrowI8AVX512(SB), NOSPLIT, $0-48
+	MOVQ    src_len+8(FP), AX
+	MOVQ    src_base+0(FP), CX
+	MOVQ    dst_base+24(FP), DX
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	VMOVUPS      (CX), Z0
+	VBROADCASTSS constants<>+76(SB), Z1
+	VCMPPS       $0x03, Z0, Z0, K1
+	VBLENDMPS    Z1, Z0, K1, Z2
+	VBROADCASTSS constants<>+36(SB), Z0
+	VMINPS       Z0, Z2, Z0
+	VBROADCASTSS constants<>+80(SB), Z1
+	VMAXPS       Z1, Z0, Z0
+	VCVTPS2DQ    Z0, Z0
+	VBROADCASTSS constants<>+84(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VPMOVDB      Z0, (DX)
+	ADDQ         $+64, CX
+	ADDQ         $+16, DX
+	SUBQ         $+16, AX
+	CMPQ         AX, $+15
+	JG           loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func widenFP4E2M1AVX512(dst []float32, src []byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·widenFP4E2M1AVX512(SB), NOSPLIT, $0-48
+	MOVQ    dst_len+8(FP), AX
+	MOVQ    dst_base+0(FP), CX
+	MOVQ    src_base+24(FP), DX
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	VPMOVZXBQ    (DX), Z0
+	VPSLLQ       $0x1c, Z0, Z1
+	VORPS        Z1, Z0, Z0
+	VBROADCASTSS constants<>+88(SB), Z1
+	VANDPS       Z1, Z0, Z1
+	VCVTDQ2PS    Z1, Z3
+	VPSLLD       $0x16, Z1, Z4
+	VBROADCASTSS constants<>+92(SB), Z5
+	VPADDD       Z5, Z4, Z4
+	VBROADCASTSS constants<>+96(SB), Z5
+	VBROADCASTSS constants<>+92(SB), Z6
+	VMULPS       Z6, Z3, Z6
+	VCMPPS       $0x11, Z5, Z3, K1
+	VBLENDMPS    Z6, Z4, K1, Z2
+	VXORPS       Z1, Z0, Z0
+	VPSLLD       $0x1c, Z0, Z0
+	VORPS        Z0, Z2, Z0
+	VMOVUPS      Z0, (CX)
+	ADDQ         $+64, CX
+	ADDQ         $+8, DX
+	SUBQ         $+16, AX
+	CMPQ         AX, $+15
+	JG           loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func narrowFP4E2M1AVX512(src []float32, dst []byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·narrowFP4E2M1AVX512(SB), NOSPLIT, $0-48
+	MOVQ    src_len+8(FP), AX
+	MOVQ    src_base+0(FP), CX
+	MOVQ    dst_base+24(FP), DX
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	VMOVUPS      (CX), Z0
+	VBROADCASTSS constants<>+4(SB), Z1
+	VANDPS       Z1, Z0, Z1
+	VBROADCASTSS constants<>+100(SB), Z3
+	VMINPS       Z3, Z1, Z1
+	VBROADCASTSS constants<>+48(SB), Z3
+	VANDPS       Z3, Z1, Z3
+	VBROADCASTSS constants<>+104(SB), Z4
+	VPMAXUD      Z4, Z3, Z3
+	VBROADCASTSS constants<>+108(SB), Z4
+	VPADDD       Z4, Z3, Z4
+	VADDPS       Z4, Z1, Z1
+	VPSRLD       $0x16, Z3, Z3
+	VPADDD       Z3, Z1, Z1
+	VBROADCASTSS constants<>+88(SB), Z3
+	VANDPS       Z3, Z1, Z1
+	VPSRLD       $0x1c, Z0, Z3
+	VBROADCASTSS constants<>+112(SB), Z4
+	VANDPS       Z4, Z3, Z3
+	VORPS        Z3, Z1, Z1
+	VBROADCASTSS constants<>+76(SB), Z3
+	VCMPPS       $0x03, Z0, Z0, K1
+	VBLENDMPS    Z3, Z1, K1, Z2
+	VPMOVDB      Z2, X0
+	VBROADCASTSS constants<>+116(SB), Z1
+	VPMADDUBSW   X1, X0, X0
+	VPACKUSWB    X0, X0, X0
+	VMOVQ        X0, (DX)
+	ADDQ         $+64, CX
+	ADDQ         $+8, DX
+	SUBQ         $+16, AX
+	CMPQ         AX, $+15
+	JG           loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func widenE8M0AVX512(dst []float32, src []byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·widenE8M0AVX512(SB), NOSPLIT, $0-48
+	MOVQ    dst_len+8(FP), AX
+	MOVQ    dst_base+0(FP), CX
+	MOVQ    src_base+24(FP), DX
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	VPMOVZXBD    (DX), Z0
+	VPSLLD       $0x17, Z0, Z0
+	VADDPS       Z0, Z0, Z2
+	VBROADCASTSS constants<>+120(SB), Z3
+	VORPS        Z3, Z0, Z3
+	VCMPPS       $0x00, Z2, Z0, K1
+	VBLENDMPS    Z3, Z0, K1, Z1
+	VMOVUPS      Z1, (CX)
 	ADDQ         $+64, CX
 	ADDQ         $+16, DX
 	SUBQ         $+16, AX
@@ -639,27 +908,27 @@ TEXT ·expAVX512(SB), NOSPLIT, $0-52
 loop1:
 	VMOVUPS      (DX), Z1
 	VSUBPS       Z0, Z1, Z1
-	VBROADCASTSS constants<>+60(SB), Z2
+	VBROADCASTSS constants<>+124(SB), Z2
 	VMAXPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+64(SB), Z2
-	VBROADCASTSS constants<>+68(SB), Z3
+	VBROADCASTSS constants<>+128(SB), Z2
+	VBROADCASTSS constants<>+132(SB), Z3
 	VFMADD213PS  Z3, Z1, Z2
-	VBROADCASTSS constants<>+68(SB), Z3
+	VBROADCASTSS constants<>+132(SB), Z3
 	VSUBPS       Z3, Z2, Z3
-	VBROADCASTSS constants<>+72(SB), Z4
+	VBROADCASTSS constants<>+136(SB), Z4
 	VFNMADD231PS Z4, Z3, Z1
-	VBROADCASTSS constants<>+76(SB), Z4
+	VBROADCASTSS constants<>+140(SB), Z4
 	VFNMADD231PS Z4, Z3, Z1
 	VPSLLD       $0x17, Z2, Z2
 	VMULPS       Z1, Z1, Z3
-	VBROADCASTSS constants<>+80(SB), Z4
-	VBROADCASTSS constants<>+84(SB), Z5
+	VBROADCASTSS constants<>+144(SB), Z4
+	VBROADCASTSS constants<>+148(SB), Z5
 	VFMADD213PS  Z5, Z1, Z4
-	VBROADCASTSS constants<>+88(SB), Z5
+	VBROADCASTSS constants<>+152(SB), Z5
 	VFMADD213PS  Z5, Z1, Z4
-	VBROADCASTSS constants<>+92(SB), Z5
+	VBROADCASTSS constants<>+156(SB), Z5
 	VFMADD213PS  Z5, Z1, Z4
-	VBROADCASTSS constants<>+96(SB), Z5
+	VBROADCASTSS constants<>+160(SB), Z5
 	VFMADD213PS  Z5, Z1, Z4
 	VMOVUPS      Z1, Z1
 	VFMADD231PS  Z4, Z3, Z1
@@ -691,35 +960,35 @@ loop1:
 	VBROADCASTSS constants<>+0(SB), Z1
 	VORPS        Z1, Z0, Z1
 	VADDPS       Z1, Z1, Z1
-	VBROADCASTSS constants<>+60(SB), Z2
+	VBROADCASTSS constants<>+124(SB), Z2
 	VMAXPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+64(SB), Z2
-	VBROADCASTSS constants<>+68(SB), Z3
+	VBROADCASTSS constants<>+128(SB), Z2
+	VBROADCASTSS constants<>+132(SB), Z3
 	VFMADD213PS  Z3, Z1, Z2
-	VBROADCASTSS constants<>+68(SB), Z3
+	VBROADCASTSS constants<>+132(SB), Z3
 	VSUBPS       Z3, Z2, Z3
-	VBROADCASTSS constants<>+72(SB), Z4
+	VBROADCASTSS constants<>+136(SB), Z4
 	VFNMADD231PS Z4, Z3, Z1
-	VBROADCASTSS constants<>+76(SB), Z4
+	VBROADCASTSS constants<>+140(SB), Z4
 	VFNMADD231PS Z4, Z3, Z1
 	VPSLLD       $0x17, Z2, Z2
 	VMULPS       Z1, Z1, Z3
-	VBROADCASTSS constants<>+80(SB), Z4
-	VBROADCASTSS constants<>+84(SB), Z5
+	VBROADCASTSS constants<>+144(SB), Z4
+	VBROADCASTSS constants<>+148(SB), Z5
 	VFMADD213PS  Z5, Z1, Z4
-	VBROADCASTSS constants<>+88(SB), Z5
+	VBROADCASTSS constants<>+152(SB), Z5
 	VFMADD213PS  Z5, Z1, Z4
-	VBROADCASTSS constants<>+92(SB), Z5
+	VBROADCASTSS constants<>+156(SB), Z5
 	VFMADD213PS  Z5, Z1, Z4
-	VBROADCASTSS constants<>+96(SB), Z5
+	VBROADCASTSS constants<>+160(SB), Z5
 	VFMADD213PS  Z5, Z1, Z4
 	VMOVUPS      Z1, Z1
 	VFMADD231PS  Z4, Z3, Z1
-	VBROADCASTSS constants<>+100(SB), Z3
+	VBROADCASTSS constants<>+104(SB), Z3
 	VSUBPS       Z3, Z2, Z3
 	VMOVUPS      Z3, Z3
 	VFMADD231PS  Z1, Z2, Z3
-	VBROADCASTSS constants<>+104(SB), Z1
+	VBROADCASTSS constants<>+96(SB), Z1
 	VADDPS       Z1, Z3, Z1
 	VDIVPS       Z1, Z3, Z1
 	VBROADCASTSS constants<>+4(SB), Z2
@@ -752,37 +1021,37 @@ loop1:
 	VMOVUPS      (DX), Z0
 	VBROADCASTSS constants<>+0(SB), Z1
 	VORPS        Z1, Z0, Z1
-	VBROADCASTSS constants<>+60(SB), Z3
+	VBROADCASTSS constants<>+124(SB), Z3
 	VMAXPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+64(SB), Z3
-	VBROADCASTSS constants<>+68(SB), Z4
+	VBROADCASTSS constants<>+128(SB), Z3
+	VBROADCASTSS constants<>+132(SB), Z4
 	VFMADD213PS  Z4, Z1, Z3
-	VBROADCASTSS constants<>+68(SB), Z4
+	VBROADCASTSS constants<>+132(SB), Z4
 	VSUBPS       Z4, Z3, Z4
-	VBROADCASTSS constants<>+72(SB), Z5
+	VBROADCASTSS constants<>+136(SB), Z5
 	VFNMADD231PS Z5, Z4, Z1
-	VBROADCASTSS constants<>+76(SB), Z5
+	VBROADCASTSS constants<>+140(SB), Z5
 	VFNMADD231PS Z5, Z4, Z1
 	VPSLLD       $0x17, Z3, Z3
 	VMULPS       Z1, Z1, Z4
-	VBROADCASTSS constants<>+80(SB), Z5
-	VBROADCASTSS constants<>+84(SB), Z6
+	VBROADCASTSS constants<>+144(SB), Z5
+	VBROADCASTSS constants<>+148(SB), Z6
 	VFMADD213PS  Z6, Z1, Z5
-	VBROADCASTSS constants<>+88(SB), Z6
+	VBROADCASTSS constants<>+152(SB), Z6
 	VFMADD213PS  Z6, Z1, Z5
-	VBROADCASTSS constants<>+92(SB), Z6
+	VBROADCASTSS constants<>+156(SB), Z6
 	VFMADD213PS  Z6, Z1, Z5
-	VBROADCASTSS constants<>+96(SB), Z6
+	VBROADCASTSS constants<>+160(SB), Z6
 	VFMADD213PS  Z6, Z1, Z5
 	VMOVUPS      Z1, Z1
 	VFMADD231PS  Z5, Z4, Z1
 	VMOVUPS      Z3, Z4
 	VFMADD231PS  Z1, Z3, Z4
-	VBROADCASTSS constants<>+108(SB), Z1
+	VBROADCASTSS constants<>+76(SB), Z1
 	VMULPS       Z4, Z0, Z3
 	VCMPPS       $0x11, Z1, Z0, K1
 	VBLENDMPS    Z3, Z0, K1, Z2
-	VBROADCASTSS constants<>+100(SB), Z0
+	VBROADCASTSS constants<>+104(SB), Z0
 	VADDPS       Z0, Z4, Z0
 	VDIVPS       Z0, Z2, Z0
 	VMOVUPS      Z0, (CX)
@@ -810,39 +1079,39 @@ loop1:
 	VMOVUPS      (DX), Z0
 	VBROADCASTSS constants<>+4(SB), Z1
 	VANDPS       Z1, Z0, Z1
-	VBROADCASTSS constants<>+112(SB), Z3
+	VBROADCASTSS constants<>+164(SB), Z3
 	VMINPS       Z3, Z1, Z1
-	VBROADCASTSS constants<>+100(SB), Z3
-	VBROADCASTSS constants<>+116(SB), Z4
-	VBROADCASTSS constants<>+100(SB), Z5
+	VBROADCASTSS constants<>+104(SB), Z3
+	VBROADCASTSS constants<>+168(SB), Z4
+	VBROADCASTSS constants<>+104(SB), Z5
 	VFMADD213PS  Z5, Z1, Z4
 	VDIVPS       Z4, Z3, Z3
-	VBROADCASTSS constants<>+120(SB), Z4
+	VBROADCASTSS constants<>+172(SB), Z4
 	VMULPS       Z4, Z1, Z4
 	VMULPS       Z4, Z1, Z5
 	VMOVUPS      Z5, Z6
 	VFMSUB231PS  Z1, Z4, Z6
-	VBROADCASTSS constants<>+60(SB), Z1
+	VBROADCASTSS constants<>+124(SB), Z1
 	VMAXPS       Z5, Z1, Z1
-	VBROADCASTSS constants<>+64(SB), Z4
-	VBROADCASTSS constants<>+68(SB), Z5
+	VBROADCASTSS constants<>+128(SB), Z4
+	VBROADCASTSS constants<>+132(SB), Z5
 	VFMADD213PS  Z5, Z1, Z4
-	VBROADCASTSS constants<>+68(SB), Z5
+	VBROADCASTSS constants<>+132(SB), Z5
 	VSUBPS       Z5, Z4, Z5
-	VBROADCASTSS constants<>+72(SB), Z7
+	VBROADCASTSS constants<>+136(SB), Z7
 	VFNMADD231PS Z7, Z5, Z1
-	VBROADCASTSS constants<>+76(SB), Z7
+	VBROADCASTSS constants<>+140(SB), Z7
 	VFNMADD231PS Z7, Z5, Z1
 	VPSLLD       $0x17, Z4, Z4
 	VMULPS       Z1, Z1, Z5
-	VBROADCASTSS constants<>+80(SB), Z7
-	VBROADCASTSS constants<>+84(SB), Z8
+	VBROADCASTSS constants<>+144(SB), Z7
+	VBROADCASTSS constants<>+148(SB), Z8
 	VFMADD213PS  Z8, Z1, Z7
-	VBROADCASTSS constants<>+88(SB), Z8
+	VBROADCASTSS constants<>+152(SB), Z8
 	VFMADD213PS  Z8, Z1, Z7
-	VBROADCASTSS constants<>+92(SB), Z8
+	VBROADCASTSS constants<>+156(SB), Z8
 	VFMADD213PS  Z8, Z1, Z7
-	VBROADCASTSS constants<>+96(SB), Z8
+	VBROADCASTSS constants<>+160(SB), Z8
 	VFMADD213PS  Z8, Z1, Z7
 	VMOVUPS      Z1, Z1
 	VFMADD231PS  Z7, Z5, Z1
@@ -850,29 +1119,29 @@ loop1:
 	VFMADD231PS  Z1, Z4, Z5
 	VMOVUPS      Z5, Z1
 	VFMADD231PS  Z6, Z5, Z1
-	VBROADCASTSS constants<>+124(SB), Z4
-	VBROADCASTSS constants<>+128(SB), Z5
+	VBROADCASTSS constants<>+176(SB), Z4
+	VBROADCASTSS constants<>+180(SB), Z5
 	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+132(SB), Z5
+	VBROADCASTSS constants<>+184(SB), Z5
 	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+136(SB), Z5
+	VBROADCASTSS constants<>+188(SB), Z5
 	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+140(SB), Z5
+	VBROADCASTSS constants<>+192(SB), Z5
 	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+144(SB), Z5
+	VBROADCASTSS constants<>+196(SB), Z5
 	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+148(SB), Z5
+	VBROADCASTSS constants<>+200(SB), Z5
 	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+152(SB), Z5
+	VBROADCASTSS constants<>+204(SB), Z5
 	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+156(SB), Z5
+	VBROADCASTSS constants<>+208(SB), Z5
 	VFMADD213PS  Z5, Z3, Z4
-	VBROADCASTSS constants<>+160(SB), Z5
+	VBROADCASTSS constants<>+212(SB), Z5
 	VFMADD213PS  Z5, Z3, Z4
 	VMULPS       Z4, Z3, Z3
 	VMULPS       Z3, Z1, Z1
-	VBROADCASTSS constants<>+108(SB), Z3
-	VBROADCASTSS constants<>+100(SB), Z4
+	VBROADCASTSS constants<>+76(SB), Z3
+	VBROADCASTSS constants<>+104(SB), Z4
 	VSUBPS       Z1, Z4, Z4
 	VCMPPS       $0x11, Z3, Z0, K1
 	VBLENDMPS    Z1, Z4, K1, Z2
@@ -901,43 +1170,43 @@ TEXT ·geluTanhAVX512(SB), NOSPLIT, $0-48
 loop1:
 	VMOVUPS      (DX), Z0
 	VMULPS       Z0, Z0, Z1
-	VBROADCASTSS constants<>+164(SB), Z2
-	VBROADCASTSS constants<>+168(SB), Z3
+	VBROADCASTSS constants<>+216(SB), Z2
+	VBROADCASTSS constants<>+220(SB), Z3
 	VFMADD213PS  Z3, Z1, Z2
 	VMULPS       Z2, Z0, Z1
 	VBROADCASTSS constants<>+0(SB), Z2
 	VORPS        Z2, Z1, Z2
-	VBROADCASTSS constants<>+60(SB), Z3
+	VBROADCASTSS constants<>+124(SB), Z3
 	VMAXPS       Z2, Z3, Z2
-	VBROADCASTSS constants<>+64(SB), Z3
-	VBROADCASTSS constants<>+68(SB), Z5
+	VBROADCASTSS constants<>+128(SB), Z3
+	VBROADCASTSS constants<>+132(SB), Z5
 	VFMADD213PS  Z5, Z2, Z3
-	VBROADCASTSS constants<>+68(SB), Z5
+	VBROADCASTSS constants<>+132(SB), Z5
 	VSUBPS       Z5, Z3, Z5
-	VBROADCASTSS constants<>+72(SB), Z6
+	VBROADCASTSS constants<>+136(SB), Z6
 	VFNMADD231PS Z6, Z5, Z2
-	VBROADCASTSS constants<>+76(SB), Z6
+	VBROADCASTSS constants<>+140(SB), Z6
 	VFNMADD231PS Z6, Z5, Z2
 	VPSLLD       $0x17, Z3, Z3
 	VMULPS       Z2, Z2, Z5
-	VBROADCASTSS constants<>+80(SB), Z6
-	VBROADCASTSS constants<>+84(SB), Z7
+	VBROADCASTSS constants<>+144(SB), Z6
+	VBROADCASTSS constants<>+148(SB), Z7
 	VFMADD213PS  Z7, Z2, Z6
-	VBROADCASTSS constants<>+88(SB), Z7
+	VBROADCASTSS constants<>+152(SB), Z7
 	VFMADD213PS  Z7, Z2, Z6
-	VBROADCASTSS constants<>+92(SB), Z7
+	VBROADCASTSS constants<>+156(SB), Z7
 	VFMADD213PS  Z7, Z2, Z6
-	VBROADCASTSS constants<>+96(SB), Z7
+	VBROADCASTSS constants<>+160(SB), Z7
 	VFMADD213PS  Z7, Z2, Z6
 	VMOVUPS      Z2, Z2
 	VFMADD231PS  Z6, Z5, Z2
 	VMOVUPS      Z3, Z5
 	VFMADD231PS  Z2, Z3, Z5
-	VBROADCASTSS constants<>+108(SB), Z2
+	VBROADCASTSS constants<>+76(SB), Z2
 	VMULPS       Z5, Z0, Z3
 	VCMPPS       $0x11, Z2, Z1, K1
 	VBLENDMPS    Z3, Z0, K1, Z4
-	VBROADCASTSS constants<>+100(SB), Z0
+	VBROADCASTSS constants<>+104(SB), Z0
 	VADDPS       Z0, Z5, Z0
 	VDIVPS       Z0, Z4, Z0
 	VMOVUPS      Z0, (CX)
@@ -13162,6 +13431,5620 @@ other56:
 	VZEROUPPER
 	RET
 
+// func expandFP8E4M3AVX512(dst []float32, codes []byte, scales *byte)
+// Requires: AVX, AVX2, AVX512F
+TEXT ·expandFP8E4M3AVX512(SB), NOSPLIT, $0-56
+	MOVQ    dst_len+8(FP), AX
+	MOVQ    dst_base+0(FP), CX
+	MOVQ    codes_base+24(FP), DX
+	MOVQ    scales+48(FP), BX
+	CMPQ    AX, $+64
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	VPMOVSXBW (DX), Y0
+	VPSLLW    $0x07, Y0, Y0
+	VANDPS    constants<>+224(SB), Y0, Y0
+	VCVTPH2PS Y0, Z0
+	VMULPS    (BX), Z0, Z0
+	VMOVUPS   Z0, (CX)
+	VPMOVSXBW 16(DX), Y0
+	VPSLLW    $0x07, Y0, Y0
+	VANDPS    constants<>+224(SB), Y0, Y0
+	VCVTPH2PS Y0, Z0
+	VMULPS    64(BX), Z0, Z0
+	VMOVUPS   Z0, 64(CX)
+	VPMOVSXBW 32(DX), Y0
+	VPSLLW    $0x07, Y0, Y0
+	VANDPS    constants<>+224(SB), Y0, Y0
+	VCVTPH2PS Y0, Z0
+	VMULPS    (BX), Z0, Z0
+	VMOVUPS   Z0, 128(CX)
+	VPMOVSXBW 48(DX), Y0
+	VPSLLW    $0x07, Y0, Y0
+	VANDPS    constants<>+224(SB), Y0, Y0
+	VCVTPH2PS Y0, Z0
+	VMULPS    64(BX), Z0, Z0
+	VMOVUPS   Z0, 192(CX)
+	ADDQ      $+256, CX
+	ADDQ      $+64, DX
+	SUBQ      $+64, AX
+	CMPQ      AX, $+63
+	JG        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func streamScaledFP8E4M3AVX512(o *byte)
+// Requires: AVX, AVX2, AVX512F, MMX+
+TEXT ·streamScaledFP8E4M3AVX512(SB), NOSPLIT, $0-8
+	MOVQ    o+0(FP), AX
+	CMPQ    streamOperands_rows+0(AX), $+1
+	JNE     other1
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), CX
+	XORQ    DX, DX
+	MOVQ    streamOperands_depth+0(AX), BX
+	CMPQ    BX, $+8
+	JL      done3
+	PCALIGN $0x20
+
+loop2:
+	MOVQ    streamOperands_sums+0(AX), SI
+	LEAQ    streamOperands_w+0(AX), DI
+	MOVQ    streamOperands_panels+0(AX), R9
+	CMPQ    R9, $+1
+	JL      done5
+	PCALIGN $0x20
+
+loop4:
+	MOVQ         (DI), R8
+	ADDQ         DX, R8
+	MOVQ         32(DI), R10
+	VMOVUPS      (SI), Z0
+	VMOVUPS      64(SI), Z1
+	PREFETCHT0   512(R8)
+	VPMOVSXBW    (R8), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VANDPS       constants<>+224(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS (CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    16(R8), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VANDPS       constants<>+224(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBW    32(R8), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VANDPS       constants<>+224(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 4(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    48(R8), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VANDPS       constants<>+224(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	PREFETCHT0   576(R8)
+	VPMOVSXBW    64(R8), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VANDPS       constants<>+224(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 8(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    80(R8), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VANDPS       constants<>+224(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBW    96(R8), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VANDPS       constants<>+224(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 12(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    112(R8), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VANDPS       constants<>+224(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	PREFETCHT0   640(R8)
+	VPMOVSXBW    128(R8), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VANDPS       constants<>+224(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 16(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    144(R8), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VANDPS       constants<>+224(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBW    160(R8), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VANDPS       constants<>+224(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 20(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    176(R8), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VANDPS       constants<>+224(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	PREFETCHT0   704(R8)
+	VPMOVSXBW    192(R8), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VANDPS       constants<>+224(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 24(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    208(R8), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VANDPS       constants<>+224(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBW    224(R8), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VANDPS       constants<>+224(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 28(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    240(R8), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VANDPS       constants<>+224(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	ADDQ         $+8, DI
+	ADDQ         $+128, SI
+	SUBQ         $+1, R9
+	JG           loop4
+
+done5:
+	ADDQ $+256, DX
+	ADDQ $+32, CX
+	SUBQ $+8, BX
+	CMPQ BX, $+7
+	JG   loop2
+
+done3:
+	VZEROUPPER
+	RET
+
+other1:
+	CMPQ    streamOperands_rows+0(AX), $+2
+	JNE     other6
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), DX
+	XORQ    BX, BX
+	MOVQ    streamOperands_depth+0(AX), SI
+	CMPQ    SI, $+16
+	JL      done8
+	PCALIGN $0x20
+
+loop7:
+	MOVQ    streamOperands_sums+0(AX), DI
+	LEAQ    streamOperands_w+0(AX), R8
+	MOVQ    streamOperands_panels+0(AX), R10
+	CMPQ    R10, $+1
+	JL      done10
+	PCALIGN $0x20
+
+loop9:
+	MOVQ         (R8), R9
+	ADDQ         BX, R9
+	MOVQ         32(R8), R11
+	VMOVUPS      (DI), Z0
+	VMOVUPS      64(DI), Z1
+	VMOVUPS      512(DI), Z2
+	VMOVUPS      576(DI), Z3
+	PREFETCHT0   512(R9)
+	VPMOVSXBW    (R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VANDPS       constants<>+224(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS (DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    16(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS (DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    32(R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VANDPS       constants<>+224(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 4(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    48(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 4(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   576(R9)
+	VPMOVSXBW    64(R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VANDPS       constants<>+224(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 8(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    80(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 8(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    96(R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VANDPS       constants<>+224(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 12(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    112(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 12(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   640(R9)
+	VPMOVSXBW    128(R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VANDPS       constants<>+224(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 16(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    144(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 16(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    160(R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VANDPS       constants<>+224(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 20(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    176(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 20(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   704(R9)
+	VPMOVSXBW    192(R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VANDPS       constants<>+224(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 24(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    208(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 24(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    224(R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VANDPS       constants<>+224(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 28(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    240(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 28(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   768(R9)
+	VPMOVSXBW    256(R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VANDPS       constants<>+224(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 32(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    272(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 32(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    288(R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VANDPS       constants<>+224(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 36(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    304(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 36(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   832(R9)
+	VPMOVSXBW    320(R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VANDPS       constants<>+224(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 40(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    336(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 40(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    352(R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VANDPS       constants<>+224(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 44(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    368(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 44(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   896(R9)
+	VPMOVSXBW    384(R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VANDPS       constants<>+224(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 48(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    400(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 48(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    416(R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VANDPS       constants<>+224(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 52(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    432(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 52(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   960(R9)
+	VPMOVSXBW    448(R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VANDPS       constants<>+224(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 56(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    464(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 56(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    480(R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VANDPS       constants<>+224(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 60(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    496(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 60(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VMOVUPS      Z0, (DI)
+	VMOVUPS      Z1, 64(DI)
+	VMOVUPS      Z2, 512(DI)
+	VMOVUPS      Z3, 576(DI)
+	ADDQ         $+8, R8
+	ADDQ         $+128, DI
+	SUBQ         $+1, R10
+	JG           loop9
+
+done10:
+	ADDQ $+512, BX
+	ADDQ $+64, DX
+	SUBQ $+16, SI
+	CMPQ SI, $+15
+	JG   loop7
+
+done8:
+	VZEROUPPER
+	RET
+
+other6:
+	CMPQ    streamOperands_rows+0(AX), $+3
+	JNE     other11
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), DX
+	XORQ    BX, BX
+	MOVQ    streamOperands_depth+0(AX), SI
+	CMPQ    SI, $+16
+	JL      done13
+	PCALIGN $0x20
+
+loop12:
+	MOVQ    streamOperands_sums+0(AX), DI
+	LEAQ    streamOperands_w+0(AX), R8
+	MOVQ    streamOperands_panels+0(AX), R10
+	CMPQ    R10, $+1
+	JL      done15
+	PCALIGN $0x20
+
+loop14:
+	MOVQ         (R8), R9
+	ADDQ         BX, R9
+	MOVQ         32(R8), R11
+	VMOVUPS      (DI), Z0
+	VMOVUPS      64(DI), Z1
+	VMOVUPS      512(DI), Z2
+	VMOVUPS      576(DI), Z3
+	VMOVUPS      1024(DI), Z4
+	VMOVUPS      1088(DI), Z5
+	PREFETCHT0   512(R9)
+	VPMOVSXBW    (R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS (DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    16(R9), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VANDPS       constants<>+224(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS (DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS (DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    32(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 4(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    48(R9), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VANDPS       constants<>+224(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 4(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 4(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   576(R9)
+	VPMOVSXBW    64(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 8(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    80(R9), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VANDPS       constants<>+224(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 8(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 8(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    96(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 12(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    112(R9), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VANDPS       constants<>+224(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 12(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 12(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   640(R9)
+	VPMOVSXBW    128(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 16(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    144(R9), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VANDPS       constants<>+224(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 16(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 16(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    160(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 20(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    176(R9), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VANDPS       constants<>+224(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 20(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 20(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   704(R9)
+	VPMOVSXBW    192(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 24(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    208(R9), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VANDPS       constants<>+224(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 24(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 24(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    224(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 28(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    240(R9), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VANDPS       constants<>+224(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 28(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 28(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   768(R9)
+	VPMOVSXBW    256(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 32(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    272(R9), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VANDPS       constants<>+224(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 32(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 32(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    288(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 36(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    304(R9), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VANDPS       constants<>+224(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 36(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 36(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   832(R9)
+	VPMOVSXBW    320(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 40(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    336(R9), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VANDPS       constants<>+224(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 40(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 40(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    352(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 44(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    368(R9), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VANDPS       constants<>+224(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 44(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 44(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   896(R9)
+	VPMOVSXBW    384(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 48(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    400(R9), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VANDPS       constants<>+224(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 48(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 48(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    416(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 52(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    432(R9), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VANDPS       constants<>+224(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 52(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 52(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   960(R9)
+	VPMOVSXBW    448(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 56(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    464(R9), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VANDPS       constants<>+224(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 56(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 56(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    480(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 60(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    496(R9), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VANDPS       constants<>+224(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 60(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 60(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VMOVUPS      Z0, (DI)
+	VMOVUPS      Z1, 64(DI)
+	VMOVUPS      Z2, 512(DI)
+	VMOVUPS      Z3, 576(DI)
+	VMOVUPS      Z4, 1024(DI)
+	VMOVUPS      Z5, 1088(DI)
+	ADDQ         $+8, R8
+	ADDQ         $+128, DI
+	SUBQ         $+1, R10
+	JG           loop14
+
+done15:
+	ADDQ $+512, BX
+	ADDQ $+64, DX
+	SUBQ $+16, SI
+	CMPQ SI, $+15
+	JG   loop12
+
+done13:
+	VZEROUPPER
+	RET
+
+other11:
+	VZEROUPPER
+	RET
+
+// func streamFP8E4M3AVX512(o *byte)
+// Requires: AVX, AVX2, AVX512F, MMX+
+TEXT ·streamFP8E4M3AVX512(SB), NOSPLIT, $0-8
+	MOVQ    o+0(FP), AX
+	CMPQ    streamOperands_rows+0(AX), $+1
+	JNE     other1
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), CX
+	XORQ    DX, DX
+	MOVQ    streamOperands_depth+0(AX), BX
+	CMPQ    BX, $+8
+	JL      done3
+	PCALIGN $0x20
+
+loop2:
+	MOVQ    streamOperands_sums+0(AX), SI
+	LEAQ    streamOperands_w+0(AX), DI
+	MOVQ    streamOperands_panels+0(AX), R9
+	CMPQ    R9, $+1
+	JL      done5
+	PCALIGN $0x20
+
+loop4:
+	MOVQ         (DI), R8
+	ADDQ         DX, R8
+	VMOVUPS      (SI), Z0
+	VMOVUPS      64(SI), Z1
+	PREFETCHT0   512(R8)
+	VPMOVSXBW    (R8), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VANDPS       constants<>+224(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VBROADCASTSS (CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    16(R8), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VANDPS       constants<>+224(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBW    32(R8), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VANDPS       constants<>+224(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VBROADCASTSS 4(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    48(R8), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VANDPS       constants<>+224(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	PREFETCHT0   576(R8)
+	VPMOVSXBW    64(R8), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VANDPS       constants<>+224(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VBROADCASTSS 8(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    80(R8), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VANDPS       constants<>+224(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBW    96(R8), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VANDPS       constants<>+224(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VBROADCASTSS 12(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    112(R8), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VANDPS       constants<>+224(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	PREFETCHT0   640(R8)
+	VPMOVSXBW    128(R8), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VANDPS       constants<>+224(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VBROADCASTSS 16(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    144(R8), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VANDPS       constants<>+224(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBW    160(R8), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VANDPS       constants<>+224(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VBROADCASTSS 20(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    176(R8), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VANDPS       constants<>+224(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	PREFETCHT0   704(R8)
+	VPMOVSXBW    192(R8), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VANDPS       constants<>+224(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VBROADCASTSS 24(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    208(R8), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VANDPS       constants<>+224(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBW    224(R8), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VANDPS       constants<>+224(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VBROADCASTSS 28(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    240(R8), Y2
+	VPSLLW       $0x07, Y2, Y2
+	VANDPS       constants<>+224(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	ADDQ         $+8, DI
+	ADDQ         $+128, SI
+	SUBQ         $+1, R9
+	JG           loop4
+
+done5:
+	ADDQ $+256, DX
+	ADDQ $+32, CX
+	SUBQ $+8, BX
+	CMPQ BX, $+7
+	JG   loop2
+
+done3:
+	VZEROUPPER
+	RET
+
+other1:
+	CMPQ    streamOperands_rows+0(AX), $+2
+	JNE     other6
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), DX
+	XORQ    BX, BX
+	MOVQ    streamOperands_depth+0(AX), SI
+	CMPQ    SI, $+16
+	JL      done8
+	PCALIGN $0x20
+
+loop7:
+	MOVQ    streamOperands_sums+0(AX), DI
+	LEAQ    streamOperands_w+0(AX), R8
+	MOVQ    streamOperands_panels+0(AX), R10
+	CMPQ    R10, $+1
+	JL      done10
+	PCALIGN $0x20
+
+loop9:
+	MOVQ         (R8), R9
+	ADDQ         BX, R9
+	VMOVUPS      (DI), Z0
+	VMOVUPS      64(DI), Z1
+	VMOVUPS      512(DI), Z2
+	VMOVUPS      576(DI), Z3
+	PREFETCHT0   512(R9)
+	VPMOVSXBW    (R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VANDPS       constants<>+224(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VBROADCASTSS (DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    16(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS (DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    32(R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VANDPS       constants<>+224(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VBROADCASTSS 4(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    48(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 4(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   576(R9)
+	VPMOVSXBW    64(R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VANDPS       constants<>+224(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VBROADCASTSS 8(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    80(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 8(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    96(R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VANDPS       constants<>+224(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VBROADCASTSS 12(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    112(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 12(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   640(R9)
+	VPMOVSXBW    128(R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VANDPS       constants<>+224(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VBROADCASTSS 16(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    144(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 16(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    160(R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VANDPS       constants<>+224(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VBROADCASTSS 20(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    176(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 20(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   704(R9)
+	VPMOVSXBW    192(R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VANDPS       constants<>+224(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VBROADCASTSS 24(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    208(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 24(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    224(R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VANDPS       constants<>+224(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VBROADCASTSS 28(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    240(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 28(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   768(R9)
+	VPMOVSXBW    256(R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VANDPS       constants<>+224(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VBROADCASTSS 32(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    272(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 32(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    288(R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VANDPS       constants<>+224(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VBROADCASTSS 36(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    304(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 36(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   832(R9)
+	VPMOVSXBW    320(R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VANDPS       constants<>+224(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VBROADCASTSS 40(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    336(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 40(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    352(R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VANDPS       constants<>+224(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VBROADCASTSS 44(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    368(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 44(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   896(R9)
+	VPMOVSXBW    384(R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VANDPS       constants<>+224(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VBROADCASTSS 48(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    400(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 48(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    416(R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VANDPS       constants<>+224(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VBROADCASTSS 52(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    432(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 52(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   960(R9)
+	VPMOVSXBW    448(R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VANDPS       constants<>+224(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VBROADCASTSS 56(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    464(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 56(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    480(R9), Y4
+	VPSLLW       $0x07, Y4, Y4
+	VANDPS       constants<>+224(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VBROADCASTSS 60(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    496(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 60(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VMOVUPS      Z0, (DI)
+	VMOVUPS      Z1, 64(DI)
+	VMOVUPS      Z2, 512(DI)
+	VMOVUPS      Z3, 576(DI)
+	ADDQ         $+8, R8
+	ADDQ         $+128, DI
+	SUBQ         $+1, R10
+	JG           loop9
+
+done10:
+	ADDQ $+512, BX
+	ADDQ $+64, DX
+	SUBQ $+16, SI
+	CMPQ SI, $+15
+	JG   loop7
+
+done8:
+	VZEROUPPER
+	RET
+
+other6:
+	CMPQ    streamOperands_rows+0(AX), $+3
+	JNE     other11
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), DX
+	XORQ    BX, BX
+	MOVQ    streamOperands_depth+0(AX), SI
+	CMPQ    SI, $+16
+	JL      done13
+	PCALIGN $0x20
+
+loop12:
+	MOVQ    streamOperands_sums+0(AX), DI
+	LEAQ    streamOperands_w+0(AX), R8
+	MOVQ    streamOperands_panels+0(AX), R10
+	CMPQ    R10, $+1
+	JL      done15
+	PCALIGN $0x20
+
+loop14:
+	MOVQ         (R8), R9
+	ADDQ         BX, R9
+	VMOVUPS      (DI), Z0
+	VMOVUPS      64(DI), Z1
+	VMOVUPS      512(DI), Z2
+	VMOVUPS      576(DI), Z3
+	VMOVUPS      1024(DI), Z4
+	VMOVUPS      1088(DI), Z5
+	PREFETCHT0   512(R9)
+	VPMOVSXBW    (R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VBROADCASTSS (DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    16(R9), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VANDPS       constants<>+224(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS (DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS (DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    32(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VBROADCASTSS 4(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    48(R9), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VANDPS       constants<>+224(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 4(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 4(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   576(R9)
+	VPMOVSXBW    64(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VBROADCASTSS 8(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    80(R9), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VANDPS       constants<>+224(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 8(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 8(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    96(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VBROADCASTSS 12(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    112(R9), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VANDPS       constants<>+224(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 12(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 12(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   640(R9)
+	VPMOVSXBW    128(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VBROADCASTSS 16(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    144(R9), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VANDPS       constants<>+224(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 16(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 16(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    160(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VBROADCASTSS 20(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    176(R9), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VANDPS       constants<>+224(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 20(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 20(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   704(R9)
+	VPMOVSXBW    192(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VBROADCASTSS 24(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    208(R9), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VANDPS       constants<>+224(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 24(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 24(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    224(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VBROADCASTSS 28(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    240(R9), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VANDPS       constants<>+224(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 28(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 28(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   768(R9)
+	VPMOVSXBW    256(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VBROADCASTSS 32(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    272(R9), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VANDPS       constants<>+224(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 32(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 32(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    288(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VBROADCASTSS 36(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    304(R9), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VANDPS       constants<>+224(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 36(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 36(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   832(R9)
+	VPMOVSXBW    320(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VBROADCASTSS 40(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    336(R9), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VANDPS       constants<>+224(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 40(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 40(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    352(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VBROADCASTSS 44(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    368(R9), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VANDPS       constants<>+224(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 44(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 44(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   896(R9)
+	VPMOVSXBW    384(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VBROADCASTSS 48(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    400(R9), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VANDPS       constants<>+224(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 48(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 48(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    416(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VBROADCASTSS 52(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    432(R9), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VANDPS       constants<>+224(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 52(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 52(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   960(R9)
+	VPMOVSXBW    448(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VBROADCASTSS 56(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    464(R9), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VANDPS       constants<>+224(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 56(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 56(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    480(R9), Y6
+	VPSLLW       $0x07, Y6, Y6
+	VANDPS       constants<>+224(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VBROADCASTSS 60(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    496(R9), Y8
+	VPSLLW       $0x07, Y8, Y8
+	VANDPS       constants<>+224(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 60(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 60(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VMOVUPS      Z0, (DI)
+	VMOVUPS      Z1, 64(DI)
+	VMOVUPS      Z2, 512(DI)
+	VMOVUPS      Z3, 576(DI)
+	VMOVUPS      Z4, 1024(DI)
+	VMOVUPS      Z5, 1088(DI)
+	ADDQ         $+8, R8
+	ADDQ         $+128, DI
+	SUBQ         $+1, R10
+	JG           loop14
+
+done15:
+	ADDQ $+512, BX
+	ADDQ $+64, DX
+	SUBQ $+16, SI
+	CMPQ SI, $+15
+	JG   loop12
+
+done13:
+	VZEROUPPER
+	RET
+
+other11:
+	VZEROUPPER
+	RET
+
+// func expandFP8E5M2AVX512(dst []float32, codes []byte, scales *byte)
+// Requires: AVX, AVX2, AVX512F
+TEXT ·expandFP8E5M2AVX512(SB), NOSPLIT, $0-56
+	MOVQ    dst_len+8(FP), AX
+	MOVQ    dst_base+0(FP), CX
+	MOVQ    codes_base+24(FP), DX
+	MOVQ    scales+48(FP), BX
+	CMPQ    AX, $+64
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	VPMOVSXBW (DX), Y0
+	VPSLLW    $0x08, Y0, Y0
+	VCVTPH2PS Y0, Z0
+	VMULPS    (BX), Z0, Z0
+	VMOVUPS   Z0, (CX)
+	VPMOVSXBW 16(DX), Y0
+	VPSLLW    $0x08, Y0, Y0
+	VCVTPH2PS Y0, Z0
+	VMULPS    64(BX), Z0, Z0
+	VMOVUPS   Z0, 64(CX)
+	VPMOVSXBW 32(DX), Y0
+	VPSLLW    $0x08, Y0, Y0
+	VCVTPH2PS Y0, Z0
+	VMULPS    (BX), Z0, Z0
+	VMOVUPS   Z0, 128(CX)
+	VPMOVSXBW 48(DX), Y0
+	VPSLLW    $0x08, Y0, Y0
+	VCVTPH2PS Y0, Z0
+	VMULPS    64(BX), Z0, Z0
+	VMOVUPS   Z0, 192(CX)
+	ADDQ      $+256, CX
+	ADDQ      $+64, DX
+	SUBQ      $+64, AX
+	CMPQ      AX, $+63
+	JG        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func streamScaledFP8E5M2AVX512(o *byte)
+// Requires: AVX, AVX2, AVX512F, MMX+
+TEXT ·streamScaledFP8E5M2AVX512(SB), NOSPLIT, $0-8
+	MOVQ    o+0(FP), AX
+	CMPQ    streamOperands_rows+0(AX), $+1
+	JNE     other1
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), CX
+	XORQ    DX, DX
+	MOVQ    streamOperands_depth+0(AX), BX
+	CMPQ    BX, $+8
+	JL      done3
+	PCALIGN $0x20
+
+loop2:
+	MOVQ    streamOperands_sums+0(AX), SI
+	LEAQ    streamOperands_w+0(AX), DI
+	MOVQ    streamOperands_panels+0(AX), R9
+	CMPQ    R9, $+1
+	JL      done5
+	PCALIGN $0x20
+
+loop4:
+	MOVQ         (DI), R8
+	ADDQ         DX, R8
+	MOVQ         32(DI), R10
+	VMOVUPS      (SI), Z0
+	VMOVUPS      64(SI), Z1
+	PREFETCHT0   512(R8)
+	VPMOVSXBW    (R8), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS (CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    16(R8), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBW    32(R8), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 4(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    48(R8), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	PREFETCHT0   576(R8)
+	VPMOVSXBW    64(R8), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 8(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    80(R8), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBW    96(R8), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 12(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    112(R8), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	PREFETCHT0   640(R8)
+	VPMOVSXBW    128(R8), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 16(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    144(R8), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBW    160(R8), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 20(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    176(R8), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	PREFETCHT0   704(R8)
+	VPMOVSXBW    192(R8), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 24(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    208(R8), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBW    224(R8), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 28(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    240(R8), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	ADDQ         $+8, DI
+	ADDQ         $+128, SI
+	SUBQ         $+1, R9
+	JG           loop4
+
+done5:
+	ADDQ $+256, DX
+	ADDQ $+32, CX
+	SUBQ $+8, BX
+	CMPQ BX, $+7
+	JG   loop2
+
+done3:
+	VZEROUPPER
+	RET
+
+other1:
+	CMPQ    streamOperands_rows+0(AX), $+2
+	JNE     other6
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), DX
+	XORQ    BX, BX
+	MOVQ    streamOperands_depth+0(AX), SI
+	CMPQ    SI, $+16
+	JL      done8
+	PCALIGN $0x20
+
+loop7:
+	MOVQ    streamOperands_sums+0(AX), DI
+	LEAQ    streamOperands_w+0(AX), R8
+	MOVQ    streamOperands_panels+0(AX), R10
+	CMPQ    R10, $+1
+	JL      done10
+	PCALIGN $0x20
+
+loop9:
+	MOVQ         (R8), R9
+	ADDQ         BX, R9
+	MOVQ         32(R8), R11
+	VMOVUPS      (DI), Z0
+	VMOVUPS      64(DI), Z1
+	VMOVUPS      512(DI), Z2
+	VMOVUPS      576(DI), Z3
+	PREFETCHT0   512(R9)
+	VPMOVSXBW    (R9), Y4
+	VPSLLW       $0x08, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS (DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    16(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS (DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    32(R9), Y4
+	VPSLLW       $0x08, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 4(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    48(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 4(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   576(R9)
+	VPMOVSXBW    64(R9), Y4
+	VPSLLW       $0x08, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 8(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    80(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 8(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    96(R9), Y4
+	VPSLLW       $0x08, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 12(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    112(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 12(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   640(R9)
+	VPMOVSXBW    128(R9), Y4
+	VPSLLW       $0x08, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 16(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    144(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 16(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    160(R9), Y4
+	VPSLLW       $0x08, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 20(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    176(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 20(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   704(R9)
+	VPMOVSXBW    192(R9), Y4
+	VPSLLW       $0x08, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 24(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    208(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 24(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    224(R9), Y4
+	VPSLLW       $0x08, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 28(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    240(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 28(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   768(R9)
+	VPMOVSXBW    256(R9), Y4
+	VPSLLW       $0x08, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 32(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    272(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 32(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    288(R9), Y4
+	VPSLLW       $0x08, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 36(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    304(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 36(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   832(R9)
+	VPMOVSXBW    320(R9), Y4
+	VPSLLW       $0x08, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 40(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    336(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 40(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    352(R9), Y4
+	VPSLLW       $0x08, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 44(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    368(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 44(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   896(R9)
+	VPMOVSXBW    384(R9), Y4
+	VPSLLW       $0x08, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 48(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    400(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 48(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    416(R9), Y4
+	VPSLLW       $0x08, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 52(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    432(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 52(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   960(R9)
+	VPMOVSXBW    448(R9), Y4
+	VPSLLW       $0x08, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 56(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    464(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 56(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    480(R9), Y4
+	VPSLLW       $0x08, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 60(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    496(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 60(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VMOVUPS      Z0, (DI)
+	VMOVUPS      Z1, 64(DI)
+	VMOVUPS      Z2, 512(DI)
+	VMOVUPS      Z3, 576(DI)
+	ADDQ         $+8, R8
+	ADDQ         $+128, DI
+	SUBQ         $+1, R10
+	JG           loop9
+
+done10:
+	ADDQ $+512, BX
+	ADDQ $+64, DX
+	SUBQ $+16, SI
+	CMPQ SI, $+15
+	JG   loop7
+
+done8:
+	VZEROUPPER
+	RET
+
+other6:
+	CMPQ    streamOperands_rows+0(AX), $+3
+	JNE     other11
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), DX
+	XORQ    BX, BX
+	MOVQ    streamOperands_depth+0(AX), SI
+	CMPQ    SI, $+16
+	JL      done13
+	PCALIGN $0x20
+
+loop12:
+	MOVQ    streamOperands_sums+0(AX), DI
+	LEAQ    streamOperands_w+0(AX), R8
+	MOVQ    streamOperands_panels+0(AX), R10
+	CMPQ    R10, $+1
+	JL      done15
+	PCALIGN $0x20
+
+loop14:
+	MOVQ         (R8), R9
+	ADDQ         BX, R9
+	MOVQ         32(R8), R11
+	VMOVUPS      (DI), Z0
+	VMOVUPS      64(DI), Z1
+	VMOVUPS      512(DI), Z2
+	VMOVUPS      576(DI), Z3
+	VMOVUPS      1024(DI), Z4
+	VMOVUPS      1088(DI), Z5
+	PREFETCHT0   512(R9)
+	VPMOVSXBW    (R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS (DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    16(R9), Y8
+	VPSLLW       $0x08, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS (DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS (DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    32(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 4(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    48(R9), Y8
+	VPSLLW       $0x08, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 4(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 4(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   576(R9)
+	VPMOVSXBW    64(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 8(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    80(R9), Y8
+	VPSLLW       $0x08, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 8(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 8(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    96(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 12(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    112(R9), Y8
+	VPSLLW       $0x08, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 12(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 12(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   640(R9)
+	VPMOVSXBW    128(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 16(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    144(R9), Y8
+	VPSLLW       $0x08, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 16(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 16(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    160(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 20(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    176(R9), Y8
+	VPSLLW       $0x08, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 20(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 20(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   704(R9)
+	VPMOVSXBW    192(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 24(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    208(R9), Y8
+	VPSLLW       $0x08, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 24(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 24(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    224(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 28(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    240(R9), Y8
+	VPSLLW       $0x08, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 28(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 28(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   768(R9)
+	VPMOVSXBW    256(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 32(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    272(R9), Y8
+	VPSLLW       $0x08, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 32(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 32(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    288(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 36(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    304(R9), Y8
+	VPSLLW       $0x08, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 36(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 36(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   832(R9)
+	VPMOVSXBW    320(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 40(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    336(R9), Y8
+	VPSLLW       $0x08, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 40(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 40(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    352(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 44(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    368(R9), Y8
+	VPSLLW       $0x08, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 44(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 44(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   896(R9)
+	VPMOVSXBW    384(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 48(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    400(R9), Y8
+	VPSLLW       $0x08, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 48(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 48(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    416(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 52(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    432(R9), Y8
+	VPSLLW       $0x08, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 52(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 52(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   960(R9)
+	VPMOVSXBW    448(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 56(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    464(R9), Y8
+	VPSLLW       $0x08, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 56(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 56(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    480(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 60(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    496(R9), Y8
+	VPSLLW       $0x08, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 60(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 60(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VMOVUPS      Z0, (DI)
+	VMOVUPS      Z1, 64(DI)
+	VMOVUPS      Z2, 512(DI)
+	VMOVUPS      Z3, 576(DI)
+	VMOVUPS      Z4, 1024(DI)
+	VMOVUPS      Z5, 1088(DI)
+	ADDQ         $+8, R8
+	ADDQ         $+128, DI
+	SUBQ         $+1, R10
+	JG           loop14
+
+done15:
+	ADDQ $+512, BX
+	ADDQ $+64, DX
+	SUBQ $+16, SI
+	CMPQ SI, $+15
+	JG   loop12
+
+done13:
+	VZEROUPPER
+	RET
+
+other11:
+	VZEROUPPER
+	RET
+
+// func streamFP8E5M2AVX512(o *byte)
+// Requires: AVX, AVX2, AVX512F, MMX+
+TEXT ·streamFP8E5M2AVX512(SB), NOSPLIT, $0-8
+	MOVQ    o+0(FP), AX
+	CMPQ    streamOperands_rows+0(AX), $+1
+	JNE     other1
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), CX
+	XORQ    DX, DX
+	MOVQ    streamOperands_depth+0(AX), BX
+	CMPQ    BX, $+8
+	JL      done3
+	PCALIGN $0x20
+
+loop2:
+	MOVQ    streamOperands_sums+0(AX), SI
+	LEAQ    streamOperands_w+0(AX), DI
+	MOVQ    streamOperands_panels+0(AX), R9
+	CMPQ    R9, $+1
+	JL      done5
+	PCALIGN $0x20
+
+loop4:
+	MOVQ         (DI), R8
+	ADDQ         DX, R8
+	VMOVUPS      (SI), Z0
+	VMOVUPS      64(SI), Z1
+	PREFETCHT0   512(R8)
+	VPMOVSXBW    (R8), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VBROADCASTSS (CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    16(R8), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBW    32(R8), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VBROADCASTSS 4(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    48(R8), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	PREFETCHT0   576(R8)
+	VPMOVSXBW    64(R8), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VBROADCASTSS 8(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    80(R8), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBW    96(R8), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VBROADCASTSS 12(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    112(R8), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	PREFETCHT0   640(R8)
+	VPMOVSXBW    128(R8), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VBROADCASTSS 16(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    144(R8), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBW    160(R8), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VBROADCASTSS 20(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    176(R8), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	PREFETCHT0   704(R8)
+	VPMOVSXBW    192(R8), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VBROADCASTSS 24(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    208(R8), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBW    224(R8), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VBROADCASTSS 28(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    240(R8), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	ADDQ         $+8, DI
+	ADDQ         $+128, SI
+	SUBQ         $+1, R9
+	JG           loop4
+
+done5:
+	ADDQ $+256, DX
+	ADDQ $+32, CX
+	SUBQ $+8, BX
+	CMPQ BX, $+7
+	JG   loop2
+
+done3:
+	VZEROUPPER
+	RET
+
+other1:
+	CMPQ    streamOperands_rows+0(AX), $+2
+	JNE     other6
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), DX
+	XORQ    BX, BX
+	MOVQ    streamOperands_depth+0(AX), SI
+	CMPQ    SI, $+16
+	JL      done8
+	PCALIGN $0x20
+
+loop7:
+	MOVQ    streamOperands_sums+0(AX), DI
+	LEAQ    streamOperands_w+0(AX), R8
+	MOVQ    streamOperands_panels+0(AX), R10
+	CMPQ    R10, $+1
+	JL      done10
+	PCALIGN $0x20
+
+loop9:
+	MOVQ         (R8), R9
+	ADDQ         BX, R9
+	VMOVUPS      (DI), Z0
+	VMOVUPS      64(DI), Z1
+	VMOVUPS      512(DI), Z2
+	VMOVUPS      576(DI), Z3
+	PREFETCHT0   512(R9)
+	VPMOVSXBW    (R9), Y4
+	VPSLLW       $0x08, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VBROADCASTSS (DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    16(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS (DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    32(R9), Y4
+	VPSLLW       $0x08, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VBROADCASTSS 4(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    48(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 4(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   576(R9)
+	VPMOVSXBW    64(R9), Y4
+	VPSLLW       $0x08, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VBROADCASTSS 8(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    80(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 8(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    96(R9), Y4
+	VPSLLW       $0x08, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VBROADCASTSS 12(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    112(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 12(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   640(R9)
+	VPMOVSXBW    128(R9), Y4
+	VPSLLW       $0x08, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VBROADCASTSS 16(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    144(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 16(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    160(R9), Y4
+	VPSLLW       $0x08, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VBROADCASTSS 20(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    176(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 20(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   704(R9)
+	VPMOVSXBW    192(R9), Y4
+	VPSLLW       $0x08, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VBROADCASTSS 24(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    208(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 24(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    224(R9), Y4
+	VPSLLW       $0x08, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VBROADCASTSS 28(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    240(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 28(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   768(R9)
+	VPMOVSXBW    256(R9), Y4
+	VPSLLW       $0x08, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VBROADCASTSS 32(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    272(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 32(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    288(R9), Y4
+	VPSLLW       $0x08, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VBROADCASTSS 36(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    304(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 36(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   832(R9)
+	VPMOVSXBW    320(R9), Y4
+	VPSLLW       $0x08, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VBROADCASTSS 40(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    336(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 40(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    352(R9), Y4
+	VPSLLW       $0x08, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VBROADCASTSS 44(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    368(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 44(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   896(R9)
+	VPMOVSXBW    384(R9), Y4
+	VPSLLW       $0x08, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VBROADCASTSS 48(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    400(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 48(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    416(R9), Y4
+	VPSLLW       $0x08, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VBROADCASTSS 52(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    432(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 52(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   960(R9)
+	VPMOVSXBW    448(R9), Y4
+	VPSLLW       $0x08, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VBROADCASTSS 56(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    464(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 56(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    480(R9), Y4
+	VPSLLW       $0x08, Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VBROADCASTSS 60(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    496(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 60(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VMOVUPS      Z0, (DI)
+	VMOVUPS      Z1, 64(DI)
+	VMOVUPS      Z2, 512(DI)
+	VMOVUPS      Z3, 576(DI)
+	ADDQ         $+8, R8
+	ADDQ         $+128, DI
+	SUBQ         $+1, R10
+	JG           loop9
+
+done10:
+	ADDQ $+512, BX
+	ADDQ $+64, DX
+	SUBQ $+16, SI
+	CMPQ SI, $+15
+	JG   loop7
+
+done8:
+	VZEROUPPER
+	RET
+
+other6:
+	CMPQ    streamOperands_rows+0(AX), $+3
+	JNE     other11
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), DX
+	XORQ    BX, BX
+	MOVQ    streamOperands_depth+0(AX), SI
+	CMPQ    SI, $+16
+	JL      done13
+	PCALIGN $0x20
+
+loop12:
+	MOVQ    streamOperands_sums+0(AX), DI
+	LEAQ    streamOperands_w+0(AX), R8
+	MOVQ    streamOperands_panels+0(AX), R10
+	CMPQ    R10, $+1
+	JL      done15
+	PCALIGN $0x20
+
+loop14:
+	MOVQ         (R8), R9
+	ADDQ         BX, R9
+	VMOVUPS      (DI), Z0
+	VMOVUPS      64(DI), Z1
+	VMOVUPS      512(DI), Z2
+	VMOVUPS      576(DI), Z3
+	VMOVUPS      1024(DI), Z4
+	VMOVUPS      1088(DI), Z5
+	PREFETCHT0   512(R9)
+	VPMOVSXBW    (R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VBROADCASTSS (DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    16(R9), Y8
+	VPSLLW       $0x08, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS (DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS (DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    32(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VBROADCASTSS 4(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    48(R9), Y8
+	VPSLLW       $0x08, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 4(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 4(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   576(R9)
+	VPMOVSXBW    64(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VBROADCASTSS 8(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    80(R9), Y8
+	VPSLLW       $0x08, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 8(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 8(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    96(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VBROADCASTSS 12(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    112(R9), Y8
+	VPSLLW       $0x08, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 12(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 12(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   640(R9)
+	VPMOVSXBW    128(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VBROADCASTSS 16(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    144(R9), Y8
+	VPSLLW       $0x08, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 16(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 16(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    160(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VBROADCASTSS 20(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    176(R9), Y8
+	VPSLLW       $0x08, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 20(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 20(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   704(R9)
+	VPMOVSXBW    192(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VBROADCASTSS 24(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    208(R9), Y8
+	VPSLLW       $0x08, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 24(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 24(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    224(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VBROADCASTSS 28(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    240(R9), Y8
+	VPSLLW       $0x08, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 28(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 28(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   768(R9)
+	VPMOVSXBW    256(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VBROADCASTSS 32(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    272(R9), Y8
+	VPSLLW       $0x08, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 32(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 32(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    288(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VBROADCASTSS 36(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    304(R9), Y8
+	VPSLLW       $0x08, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 36(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 36(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   832(R9)
+	VPMOVSXBW    320(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VBROADCASTSS 40(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    336(R9), Y8
+	VPSLLW       $0x08, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 40(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 40(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    352(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VBROADCASTSS 44(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    368(R9), Y8
+	VPSLLW       $0x08, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 44(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 44(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   896(R9)
+	VPMOVSXBW    384(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VBROADCASTSS 48(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    400(R9), Y8
+	VPSLLW       $0x08, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 48(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 48(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    416(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VBROADCASTSS 52(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    432(R9), Y8
+	VPSLLW       $0x08, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 52(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 52(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   960(R9)
+	VPMOVSXBW    448(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VBROADCASTSS 56(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    464(R9), Y8
+	VPSLLW       $0x08, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 56(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 56(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    480(R9), Y6
+	VPSLLW       $0x08, Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VBROADCASTSS 60(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    496(R9), Y8
+	VPSLLW       $0x08, Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 60(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 60(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VMOVUPS      Z0, (DI)
+	VMOVUPS      Z1, 64(DI)
+	VMOVUPS      Z2, 512(DI)
+	VMOVUPS      Z3, 576(DI)
+	VMOVUPS      Z4, 1024(DI)
+	VMOVUPS      Z5, 1088(DI)
+	ADDQ         $+8, R8
+	ADDQ         $+128, DI
+	SUBQ         $+1, R10
+	JG           loop14
+
+done15:
+	ADDQ $+512, BX
+	ADDQ $+64, DX
+	SUBQ $+16, SI
+	CMPQ SI, $+15
+	JG   loop12
+
+done13:
+	VZEROUPPER
+	RET
+
+other11:
+	VZEROUPPER
+	RET
+
+// func expandI8AVX512(dst []float32, codes []byte, scales *byte)
+// Requires: AVX, AVX512F
+TEXT ·expandI8AVX512(SB), NOSPLIT, $0-56
+	MOVQ    dst_len+8(FP), AX
+	MOVQ    dst_base+0(FP), CX
+	MOVQ    codes_base+24(FP), DX
+	MOVQ    scales+48(FP), BX
+	CMPQ    AX, $+64
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	VPMOVSXBD (DX), Z0
+	VCVTDQ2PS Z0, Z0
+	VMULPS    (BX), Z0, Z0
+	VMOVUPS   Z0, (CX)
+	VPMOVSXBD 16(DX), Z0
+	VCVTDQ2PS Z0, Z0
+	VMULPS    64(BX), Z0, Z0
+	VMOVUPS   Z0, 64(CX)
+	VPMOVSXBD 32(DX), Z0
+	VCVTDQ2PS Z0, Z0
+	VMULPS    (BX), Z0, Z0
+	VMOVUPS   Z0, 128(CX)
+	VPMOVSXBD 48(DX), Z0
+	VCVTDQ2PS Z0, Z0
+	VMULPS    64(BX), Z0, Z0
+	VMOVUPS   Z0, 192(CX)
+	ADDQ      $+256, CX
+	ADDQ      $+64, DX
+	SUBQ      $+64, AX
+	CMPQ      AX, $+63
+	JG        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func streamScaledI8AVX512(o *byte)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·streamScaledI8AVX512(SB), NOSPLIT, $0-8
+	MOVQ    o+0(FP), AX
+	CMPQ    streamOperands_rows+0(AX), $+1
+	JNE     other1
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), CX
+	XORQ    DX, DX
+	MOVQ    streamOperands_depth+0(AX), BX
+	CMPQ    BX, $+8
+	JL      done3
+	PCALIGN $0x20
+
+loop2:
+	MOVQ    streamOperands_sums+0(AX), SI
+	LEAQ    streamOperands_w+0(AX), DI
+	MOVQ    streamOperands_panels+0(AX), R9
+	CMPQ    R9, $+1
+	JL      done5
+	PCALIGN $0x20
+
+loop4:
+	MOVQ         (DI), R8
+	ADDQ         DX, R8
+	MOVQ         32(DI), R10
+	VMOVUPS      (SI), Z0
+	VMOVUPS      64(SI), Z1
+	PREFETCHT0   512(R8)
+	VPMOVSXBD    (R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS (CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBD    16(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBD    32(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 4(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBD    48(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	PREFETCHT0   576(R8)
+	VPMOVSXBD    64(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 8(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBD    80(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBD    96(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 12(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBD    112(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	PREFETCHT0   640(R8)
+	VPMOVSXBD    128(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 16(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBD    144(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBD    160(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 20(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBD    176(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	PREFETCHT0   704(R8)
+	VPMOVSXBD    192(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 24(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBD    208(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBD    224(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 28(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBD    240(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	ADDQ         $+8, DI
+	ADDQ         $+128, SI
+	SUBQ         $+1, R9
+	JG           loop4
+
+done5:
+	ADDQ $+256, DX
+	ADDQ $+32, CX
+	SUBQ $+8, BX
+	CMPQ BX, $+7
+	JG   loop2
+
+done3:
+	VZEROUPPER
+	RET
+
+other1:
+	CMPQ    streamOperands_rows+0(AX), $+2
+	JNE     other6
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), DX
+	XORQ    BX, BX
+	MOVQ    streamOperands_depth+0(AX), SI
+	CMPQ    SI, $+16
+	JL      done8
+	PCALIGN $0x20
+
+loop7:
+	MOVQ    streamOperands_sums+0(AX), DI
+	LEAQ    streamOperands_w+0(AX), R8
+	MOVQ    streamOperands_panels+0(AX), R10
+	CMPQ    R10, $+1
+	JL      done10
+	PCALIGN $0x20
+
+loop9:
+	MOVQ         (R8), R9
+	ADDQ         BX, R9
+	MOVQ         32(R8), R11
+	VMOVUPS      (DI), Z0
+	VMOVUPS      64(DI), Z1
+	VMOVUPS      512(DI), Z2
+	VMOVUPS      576(DI), Z3
+	PREFETCHT0   512(R9)
+	VPMOVSXBD    (R9), Z4
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS (DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    16(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS (DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBD    32(R9), Z4
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 4(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    48(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 4(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   576(R9)
+	VPMOVSXBD    64(R9), Z4
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 8(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    80(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 8(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBD    96(R9), Z4
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 12(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    112(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 12(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   640(R9)
+	VPMOVSXBD    128(R9), Z4
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 16(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    144(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 16(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBD    160(R9), Z4
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 20(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    176(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 20(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   704(R9)
+	VPMOVSXBD    192(R9), Z4
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 24(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    208(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 24(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBD    224(R9), Z4
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 28(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    240(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 28(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   768(R9)
+	VPMOVSXBD    256(R9), Z4
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 32(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    272(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 32(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBD    288(R9), Z4
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 36(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    304(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 36(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   832(R9)
+	VPMOVSXBD    320(R9), Z4
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 40(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    336(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 40(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBD    352(R9), Z4
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 44(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    368(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 44(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   896(R9)
+	VPMOVSXBD    384(R9), Z4
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 48(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    400(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 48(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBD    416(R9), Z4
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 52(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    432(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 52(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   960(R9)
+	VPMOVSXBD    448(R9), Z4
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 56(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    464(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 56(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBD    480(R9), Z4
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 60(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    496(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 60(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VMOVUPS      Z0, (DI)
+	VMOVUPS      Z1, 64(DI)
+	VMOVUPS      Z2, 512(DI)
+	VMOVUPS      Z3, 576(DI)
+	ADDQ         $+8, R8
+	ADDQ         $+128, DI
+	SUBQ         $+1, R10
+	JG           loop9
+
+done10:
+	ADDQ $+512, BX
+	ADDQ $+64, DX
+	SUBQ $+16, SI
+	CMPQ SI, $+15
+	JG   loop7
+
+done8:
+	VZEROUPPER
+	RET
+
+other6:
+	CMPQ    streamOperands_rows+0(AX), $+3
+	JNE     other11
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), DX
+	XORQ    BX, BX
+	MOVQ    streamOperands_depth+0(AX), SI
+	CMPQ    SI, $+16
+	JL      done13
+	PCALIGN $0x20
+
+loop12:
+	MOVQ    streamOperands_sums+0(AX), DI
+	LEAQ    streamOperands_w+0(AX), R8
+	MOVQ    streamOperands_panels+0(AX), R10
+	CMPQ    R10, $+1
+	JL      done15
+	PCALIGN $0x20
+
+loop14:
+	MOVQ         (R8), R9
+	ADDQ         BX, R9
+	MOVQ         32(R8), R11
+	VMOVUPS      (DI), Z0
+	VMOVUPS      64(DI), Z1
+	VMOVUPS      512(DI), Z2
+	VMOVUPS      576(DI), Z3
+	VMOVUPS      1024(DI), Z4
+	VMOVUPS      1088(DI), Z5
+	PREFETCHT0   512(R9)
+	VPMOVSXBD    (R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS (DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBD    16(R9), Z8
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS (DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS (DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBD    32(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 4(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBD    48(R9), Z8
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 4(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 4(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   576(R9)
+	VPMOVSXBD    64(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 8(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBD    80(R9), Z8
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 8(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 8(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBD    96(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 12(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBD    112(R9), Z8
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 12(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 12(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   640(R9)
+	VPMOVSXBD    128(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 16(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBD    144(R9), Z8
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 16(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 16(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBD    160(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 20(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBD    176(R9), Z8
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 20(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 20(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   704(R9)
+	VPMOVSXBD    192(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 24(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBD    208(R9), Z8
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 24(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 24(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBD    224(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 28(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBD    240(R9), Z8
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 28(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 28(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   768(R9)
+	VPMOVSXBD    256(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 32(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBD    272(R9), Z8
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 32(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 32(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBD    288(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 36(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBD    304(R9), Z8
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 36(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 36(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   832(R9)
+	VPMOVSXBD    320(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 40(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBD    336(R9), Z8
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 40(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 40(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBD    352(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 44(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBD    368(R9), Z8
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 44(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 44(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   896(R9)
+	VPMOVSXBD    384(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 48(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBD    400(R9), Z8
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 48(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 48(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBD    416(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 52(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBD    432(R9), Z8
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 52(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 52(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   960(R9)
+	VPMOVSXBD    448(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 56(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBD    464(R9), Z8
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 56(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 56(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBD    480(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 60(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBD    496(R9), Z8
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 60(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 60(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VMOVUPS      Z0, (DI)
+	VMOVUPS      Z1, 64(DI)
+	VMOVUPS      Z2, 512(DI)
+	VMOVUPS      Z3, 576(DI)
+	VMOVUPS      Z4, 1024(DI)
+	VMOVUPS      Z5, 1088(DI)
+	ADDQ         $+8, R8
+	ADDQ         $+128, DI
+	SUBQ         $+1, R10
+	JG           loop14
+
+done15:
+	ADDQ $+512, BX
+	ADDQ $+64, DX
+	SUBQ $+16, SI
+	CMPQ SI, $+15
+	JG   loop12
+
+done13:
+	VZEROUPPER
+	RET
+
+other11:
+	VZEROUPPER
+	RET
+
+// func streamI8AVX512(o *byte)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·streamI8AVX512(SB), NOSPLIT, $0-8
+	MOVQ    o+0(FP), AX
+	CMPQ    streamOperands_rows+0(AX), $+1
+	JNE     other1
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), CX
+	XORQ    DX, DX
+	MOVQ    streamOperands_depth+0(AX), BX
+	CMPQ    BX, $+8
+	JL      done3
+	PCALIGN $0x20
+
+loop2:
+	MOVQ    streamOperands_sums+0(AX), SI
+	LEAQ    streamOperands_w+0(AX), DI
+	MOVQ    streamOperands_panels+0(AX), R9
+	CMPQ    R9, $+1
+	JL      done5
+	PCALIGN $0x20
+
+loop4:
+	MOVQ         (DI), R8
+	ADDQ         DX, R8
+	VMOVUPS      (SI), Z0
+	VMOVUPS      64(SI), Z1
+	PREFETCHT0   512(R8)
+	VPMOVSXBD    (R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS (CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBD    16(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBD    32(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS 4(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBD    48(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	PREFETCHT0   576(R8)
+	VPMOVSXBD    64(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS 8(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBD    80(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBD    96(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS 12(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBD    112(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	PREFETCHT0   640(R8)
+	VPMOVSXBD    128(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS 16(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBD    144(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBD    160(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS 20(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBD    176(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	PREFETCHT0   704(R8)
+	VPMOVSXBD    192(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS 24(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBD    208(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBD    224(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VBROADCASTSS 28(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBD    240(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	ADDQ         $+8, DI
+	ADDQ         $+128, SI
+	SUBQ         $+1, R9
+	JG           loop4
+
+done5:
+	ADDQ $+256, DX
+	ADDQ $+32, CX
+	SUBQ $+8, BX
+	CMPQ BX, $+7
+	JG   loop2
+
+done3:
+	VZEROUPPER
+	RET
+
+other1:
+	CMPQ    streamOperands_rows+0(AX), $+2
+	JNE     other6
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), DX
+	XORQ    BX, BX
+	MOVQ    streamOperands_depth+0(AX), SI
+	CMPQ    SI, $+16
+	JL      done8
+	PCALIGN $0x20
+
+loop7:
+	MOVQ    streamOperands_sums+0(AX), DI
+	LEAQ    streamOperands_w+0(AX), R8
+	MOVQ    streamOperands_panels+0(AX), R10
+	CMPQ    R10, $+1
+	JL      done10
+	PCALIGN $0x20
+
+loop9:
+	MOVQ         (R8), R9
+	ADDQ         BX, R9
+	VMOVUPS      (DI), Z0
+	VMOVUPS      64(DI), Z1
+	VMOVUPS      512(DI), Z2
+	VMOVUPS      576(DI), Z3
+	PREFETCHT0   512(R9)
+	VPMOVSXBD    (R9), Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS (DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    16(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS (DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBD    32(R9), Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 4(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    48(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 4(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   576(R9)
+	VPMOVSXBD    64(R9), Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 8(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    80(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 8(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBD    96(R9), Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 12(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    112(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 12(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   640(R9)
+	VPMOVSXBD    128(R9), Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 16(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    144(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 16(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBD    160(R9), Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 20(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    176(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 20(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   704(R9)
+	VPMOVSXBD    192(R9), Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 24(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    208(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 24(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBD    224(R9), Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 28(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    240(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 28(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   768(R9)
+	VPMOVSXBD    256(R9), Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 32(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    272(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 32(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBD    288(R9), Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 36(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    304(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 36(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   832(R9)
+	VPMOVSXBD    320(R9), Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 40(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    336(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 40(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBD    352(R9), Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 44(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    368(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 44(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   896(R9)
+	VPMOVSXBD    384(R9), Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 48(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    400(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 48(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBD    416(R9), Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 52(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    432(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 52(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   960(R9)
+	VPMOVSXBD    448(R9), Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 56(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    464(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 56(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBD    480(R9), Z4
+	VCVTDQ2PS    Z4, Z4
+	VBROADCASTSS 60(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBD    496(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 60(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VMOVUPS      Z0, (DI)
+	VMOVUPS      Z1, 64(DI)
+	VMOVUPS      Z2, 512(DI)
+	VMOVUPS      Z3, 576(DI)
+	ADDQ         $+8, R8
+	ADDQ         $+128, DI
+	SUBQ         $+1, R10
+	JG           loop9
+
+done10:
+	ADDQ $+512, BX
+	ADDQ $+64, DX
+	SUBQ $+16, SI
+	CMPQ SI, $+15
+	JG   loop7
+
+done8:
+	VZEROUPPER
+	RET
+
+other6:
+	CMPQ    streamOperands_rows+0(AX), $+3
+	JNE     other11
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), DX
+	XORQ    BX, BX
+	MOVQ    streamOperands_depth+0(AX), SI
+	CMPQ    SI, $+16
+	JL      done13
+	PCALIGN $0x20
+
+loop12:
+	MOVQ    streamOperands_sums+0(AX), DI
+	LEAQ    streamOperands_w+0(AX), R8
+	MOVQ    streamOperands_panels+0(AX), R10
+	CMPQ    R10, $+1
+	JL      done15
+	PCALIGN $0x20
+
+loop14:
+	MOVQ         (R8), R9
+	ADDQ         BX, R9
+	VMOVUPS      (DI), Z0
+	VMOVUPS      64(DI), Z1
+	VMOVUPS      512(DI), Z2
+	VMOVUPS      576(DI), Z3
+	VMOVUPS      1024(DI), Z4
+	VMOVUPS      1088(DI), Z5
+	PREFETCHT0   512(R9)
+	VPMOVSXBD    (R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VBROADCASTSS (DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBD    16(R9), Z8
+	VCVTDQ2PS    Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS (DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS (DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBD    32(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VBROADCASTSS 4(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBD    48(R9), Z8
+	VCVTDQ2PS    Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 4(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 4(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   576(R9)
+	VPMOVSXBD    64(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VBROADCASTSS 8(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBD    80(R9), Z8
+	VCVTDQ2PS    Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 8(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 8(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBD    96(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VBROADCASTSS 12(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBD    112(R9), Z8
+	VCVTDQ2PS    Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 12(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 12(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   640(R9)
+	VPMOVSXBD    128(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VBROADCASTSS 16(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBD    144(R9), Z8
+	VCVTDQ2PS    Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 16(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 16(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBD    160(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VBROADCASTSS 20(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBD    176(R9), Z8
+	VCVTDQ2PS    Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 20(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 20(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   704(R9)
+	VPMOVSXBD    192(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VBROADCASTSS 24(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBD    208(R9), Z8
+	VCVTDQ2PS    Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 24(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 24(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBD    224(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VBROADCASTSS 28(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBD    240(R9), Z8
+	VCVTDQ2PS    Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 28(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 28(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   768(R9)
+	VPMOVSXBD    256(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VBROADCASTSS 32(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBD    272(R9), Z8
+	VCVTDQ2PS    Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 32(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 32(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBD    288(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VBROADCASTSS 36(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBD    304(R9), Z8
+	VCVTDQ2PS    Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 36(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 36(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   832(R9)
+	VPMOVSXBD    320(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VBROADCASTSS 40(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBD    336(R9), Z8
+	VCVTDQ2PS    Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 40(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 40(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBD    352(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VBROADCASTSS 44(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBD    368(R9), Z8
+	VCVTDQ2PS    Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 44(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 44(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   896(R9)
+	VPMOVSXBD    384(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VBROADCASTSS 48(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBD    400(R9), Z8
+	VCVTDQ2PS    Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 48(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 48(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBD    416(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VBROADCASTSS 52(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBD    432(R9), Z8
+	VCVTDQ2PS    Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 52(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 52(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   960(R9)
+	VPMOVSXBD    448(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VBROADCASTSS 56(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBD    464(R9), Z8
+	VCVTDQ2PS    Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 56(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 56(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBD    480(R9), Z6
+	VCVTDQ2PS    Z6, Z6
+	VBROADCASTSS 60(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBD    496(R9), Z8
+	VCVTDQ2PS    Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 60(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 60(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VMOVUPS      Z0, (DI)
+	VMOVUPS      Z1, 64(DI)
+	VMOVUPS      Z2, 512(DI)
+	VMOVUPS      Z3, 576(DI)
+	VMOVUPS      Z4, 1024(DI)
+	VMOVUPS      Z5, 1088(DI)
+	ADDQ         $+8, R8
+	ADDQ         $+128, DI
+	SUBQ         $+1, R10
+	JG           loop14
+
+done15:
+	ADDQ $+512, BX
+	ADDQ $+64, DX
+	SUBQ $+16, SI
+	CMPQ SI, $+15
+	JG   loop12
+
+done13:
+	VZEROUPPER
+	RET
+
+other11:
+	VZEROUPPER
+	RET
+
+// func expandFP4E2M1AVX512(dst []float32, codes []byte, scales *byte)
+// Requires: AVX, AVX2, AVX512F
+TEXT ·expandFP4E2M1AVX512(SB), NOSPLIT, $0-56
+	MOVQ    dst_len+8(FP), AX
+	MOVQ    dst_base+0(FP), CX
+	MOVQ    codes_base+24(FP), DX
+	MOVQ    scales+48(FP), BX
+	CMPQ    AX, $+64
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	VPMOVSXBW (DX), Y0
+	VPSLLW    $0x0c, Y0, Y0
+	VPSRAW    $0x03, Y0, Y0
+	VANDPS    constants<>+256(SB), Y0, Y0
+	VCVTPH2PS Y0, Z0
+	VMULPS    (BX), Z0, Z0
+	VMOVUPS   Z0, (CX)
+	VPMOVSXBW 16(DX), Y0
+	VPSLLW    $0x0c, Y0, Y0
+	VPSRAW    $0x03, Y0, Y0
+	VANDPS    constants<>+256(SB), Y0, Y0
+	VCVTPH2PS Y0, Z0
+	VMULPS    64(BX), Z0, Z0
+	VMOVUPS   Z0, 64(CX)
+	VPMOVSXBW (DX), Y0
+	VPSLLW    $0x05, Y0, Y0
+	VANDPS    constants<>+256(SB), Y0, Y0
+	VCVTPH2PS Y0, Z0
+	VMULPS    (BX), Z0, Z0
+	VMOVUPS   Z0, 128(CX)
+	VPMOVSXBW 16(DX), Y0
+	VPSLLW    $0x05, Y0, Y0
+	VANDPS    constants<>+256(SB), Y0, Y0
+	VCVTPH2PS Y0, Z0
+	VMULPS    64(BX), Z0, Z0
+	VMOVUPS   Z0, 192(CX)
+	ADDQ      $+256, CX
+	ADDQ      $+32, DX
+	SUBQ      $+64, AX
+	CMPQ      AX, $+63
+	JG        loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func streamScaledFP4E2M1AVX512(o *byte)
+// Requires: AVX, AVX2, AVX512F, MMX+
+TEXT ·streamScaledFP4E2M1AVX512(SB), NOSPLIT, $0-8
+	MOVQ    o+0(FP), AX
+	CMPQ    streamOperands_rows+0(AX), $+1
+	JNE     other1
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), CX
+	XORQ    DX, DX
+	MOVQ    streamOperands_depth+0(AX), BX
+	CMPQ    BX, $+16
+	JL      done3
+	PCALIGN $0x20
+
+loop2:
+	MOVQ    streamOperands_sums+0(AX), SI
+	LEAQ    streamOperands_w+0(AX), DI
+	MOVQ    streamOperands_panels+0(AX), R9
+	CMPQ    R9, $+1
+	JL      done5
+	PCALIGN $0x20
+
+loop4:
+	MOVQ         (DI), R8
+	ADDQ         DX, R8
+	MOVQ         32(DI), R10
+	VMOVUPS      (SI), Z0
+	VMOVUPS      64(SI), Z1
+	PREFETCHT0   512(R8)
+	VPMOVSXBW    (R8), Y2
+	VPSLLW       $0x0c, Y2, Y2
+	VPSRAW       $0x03, Y2, Y2
+	VANDPS       constants<>+256(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS (CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    16(R8), Y2
+	VPSLLW       $0x0c, Y2, Y2
+	VPSRAW       $0x03, Y2, Y2
+	VANDPS       constants<>+256(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBW    (R8), Y2
+	VPSLLW       $0x05, Y2, Y2
+	VANDPS       constants<>+256(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 4(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    16(R8), Y2
+	VPSLLW       $0x05, Y2, Y2
+	VANDPS       constants<>+256(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBW    32(R8), Y2
+	VPSLLW       $0x0c, Y2, Y2
+	VPSRAW       $0x03, Y2, Y2
+	VANDPS       constants<>+256(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 8(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    48(R8), Y2
+	VPSLLW       $0x0c, Y2, Y2
+	VPSRAW       $0x03, Y2, Y2
+	VANDPS       constants<>+256(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBW    32(R8), Y2
+	VPSLLW       $0x05, Y2, Y2
+	VANDPS       constants<>+256(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 12(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    48(R8), Y2
+	VPSLLW       $0x05, Y2, Y2
+	VANDPS       constants<>+256(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	PREFETCHT0   576(R8)
+	VPMOVSXBW    64(R8), Y2
+	VPSLLW       $0x0c, Y2, Y2
+	VPSRAW       $0x03, Y2, Y2
+	VANDPS       constants<>+256(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 16(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    80(R8), Y2
+	VPSLLW       $0x0c, Y2, Y2
+	VPSRAW       $0x03, Y2, Y2
+	VANDPS       constants<>+256(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBW    64(R8), Y2
+	VPSLLW       $0x05, Y2, Y2
+	VANDPS       constants<>+256(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 20(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    80(R8), Y2
+	VPSLLW       $0x05, Y2, Y2
+	VANDPS       constants<>+256(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBW    96(R8), Y2
+	VPSLLW       $0x0c, Y2, Y2
+	VPSRAW       $0x03, Y2, Y2
+	VANDPS       constants<>+256(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 24(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    112(R8), Y2
+	VPSLLW       $0x0c, Y2, Y2
+	VPSRAW       $0x03, Y2, Y2
+	VANDPS       constants<>+256(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBW    96(R8), Y2
+	VPSLLW       $0x05, Y2, Y2
+	VANDPS       constants<>+256(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 28(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    112(R8), Y2
+	VPSLLW       $0x05, Y2, Y2
+	VANDPS       constants<>+256(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	PREFETCHT0   640(R8)
+	VPMOVSXBW    128(R8), Y2
+	VPSLLW       $0x0c, Y2, Y2
+	VPSRAW       $0x03, Y2, Y2
+	VANDPS       constants<>+256(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 32(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    144(R8), Y2
+	VPSLLW       $0x0c, Y2, Y2
+	VPSRAW       $0x03, Y2, Y2
+	VANDPS       constants<>+256(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBW    128(R8), Y2
+	VPSLLW       $0x05, Y2, Y2
+	VANDPS       constants<>+256(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 36(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    144(R8), Y2
+	VPSLLW       $0x05, Y2, Y2
+	VANDPS       constants<>+256(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBW    160(R8), Y2
+	VPSLLW       $0x0c, Y2, Y2
+	VPSRAW       $0x03, Y2, Y2
+	VANDPS       constants<>+256(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 40(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    176(R8), Y2
+	VPSLLW       $0x0c, Y2, Y2
+	VPSRAW       $0x03, Y2, Y2
+	VANDPS       constants<>+256(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBW    160(R8), Y2
+	VPSLLW       $0x05, Y2, Y2
+	VANDPS       constants<>+256(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 44(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    176(R8), Y2
+	VPSLLW       $0x05, Y2, Y2
+	VANDPS       constants<>+256(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	PREFETCHT0   704(R8)
+	VPMOVSXBW    192(R8), Y2
+	VPSLLW       $0x0c, Y2, Y2
+	VPSRAW       $0x03, Y2, Y2
+	VANDPS       constants<>+256(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 48(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    208(R8), Y2
+	VPSLLW       $0x0c, Y2, Y2
+	VPSRAW       $0x03, Y2, Y2
+	VANDPS       constants<>+256(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBW    192(R8), Y2
+	VPSLLW       $0x05, Y2, Y2
+	VANDPS       constants<>+256(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 52(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    208(R8), Y2
+	VPSLLW       $0x05, Y2, Y2
+	VANDPS       constants<>+256(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBW    224(R8), Y2
+	VPSLLW       $0x0c, Y2, Y2
+	VPSRAW       $0x03, Y2, Y2
+	VANDPS       constants<>+256(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 56(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    240(R8), Y2
+	VPSLLW       $0x0c, Y2, Y2
+	VPSRAW       $0x03, Y2, Y2
+	VANDPS       constants<>+256(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VPMOVSXBW    224(R8), Y2
+	VPSLLW       $0x05, Y2, Y2
+	VANDPS       constants<>+256(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       (R10), Z2, Z2
+	VBROADCASTSS 60(CX), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VPMOVSXBW    240(R8), Y2
+	VPSLLW       $0x05, Y2, Y2
+	VANDPS       constants<>+256(SB), Y2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMULPS       64(R10), Z2, Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	ADDQ         $+8, DI
+	ADDQ         $+128, SI
+	SUBQ         $+1, R9
+	JG           loop4
+
+done5:
+	ADDQ $+256, DX
+	ADDQ $+64, CX
+	SUBQ $+16, BX
+	CMPQ BX, $+15
+	JG   loop2
+
+done3:
+	VZEROUPPER
+	RET
+
+other1:
+	CMPQ    streamOperands_rows+0(AX), $+2
+	JNE     other6
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), DX
+	XORQ    BX, BX
+	MOVQ    streamOperands_depth+0(AX), SI
+	CMPQ    SI, $+16
+	JL      done8
+	PCALIGN $0x20
+
+loop7:
+	MOVQ    streamOperands_sums+0(AX), DI
+	LEAQ    streamOperands_w+0(AX), R8
+	MOVQ    streamOperands_panels+0(AX), R10
+	CMPQ    R10, $+1
+	JL      done10
+	PCALIGN $0x20
+
+loop9:
+	MOVQ         (R8), R9
+	ADDQ         BX, R9
+	MOVQ         32(R8), R11
+	VMOVUPS      (DI), Z0
+	VMOVUPS      64(DI), Z1
+	VMOVUPS      512(DI), Z2
+	VMOVUPS      576(DI), Z3
+	PREFETCHT0   512(R9)
+	VPMOVSXBW    (R9), Y4
+	VPSLLW       $0x0c, Y4, Y4
+	VPSRAW       $0x03, Y4, Y4
+	VANDPS       constants<>+256(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS (DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    16(R9), Y6
+	VPSLLW       $0x0c, Y6, Y6
+	VPSRAW       $0x03, Y6, Y6
+	VANDPS       constants<>+256(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS (DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    (R9), Y4
+	VPSLLW       $0x05, Y4, Y4
+	VANDPS       constants<>+256(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 4(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    16(R9), Y6
+	VPSLLW       $0x05, Y6, Y6
+	VANDPS       constants<>+256(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 4(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    32(R9), Y4
+	VPSLLW       $0x0c, Y4, Y4
+	VPSRAW       $0x03, Y4, Y4
+	VANDPS       constants<>+256(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 8(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    48(R9), Y6
+	VPSLLW       $0x0c, Y6, Y6
+	VPSRAW       $0x03, Y6, Y6
+	VANDPS       constants<>+256(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 8(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    32(R9), Y4
+	VPSLLW       $0x05, Y4, Y4
+	VANDPS       constants<>+256(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 12(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    48(R9), Y6
+	VPSLLW       $0x05, Y6, Y6
+	VANDPS       constants<>+256(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 12(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   576(R9)
+	VPMOVSXBW    64(R9), Y4
+	VPSLLW       $0x0c, Y4, Y4
+	VPSRAW       $0x03, Y4, Y4
+	VANDPS       constants<>+256(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 16(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    80(R9), Y6
+	VPSLLW       $0x0c, Y6, Y6
+	VPSRAW       $0x03, Y6, Y6
+	VANDPS       constants<>+256(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 16(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    64(R9), Y4
+	VPSLLW       $0x05, Y4, Y4
+	VANDPS       constants<>+256(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 20(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    80(R9), Y6
+	VPSLLW       $0x05, Y6, Y6
+	VANDPS       constants<>+256(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 20(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    96(R9), Y4
+	VPSLLW       $0x0c, Y4, Y4
+	VPSRAW       $0x03, Y4, Y4
+	VANDPS       constants<>+256(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 24(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    112(R9), Y6
+	VPSLLW       $0x0c, Y6, Y6
+	VPSRAW       $0x03, Y6, Y6
+	VANDPS       constants<>+256(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 24(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    96(R9), Y4
+	VPSLLW       $0x05, Y4, Y4
+	VANDPS       constants<>+256(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 28(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    112(R9), Y6
+	VPSLLW       $0x05, Y6, Y6
+	VANDPS       constants<>+256(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 28(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   640(R9)
+	VPMOVSXBW    128(R9), Y4
+	VPSLLW       $0x0c, Y4, Y4
+	VPSRAW       $0x03, Y4, Y4
+	VANDPS       constants<>+256(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 32(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    144(R9), Y6
+	VPSLLW       $0x0c, Y6, Y6
+	VPSRAW       $0x03, Y6, Y6
+	VANDPS       constants<>+256(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 32(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    128(R9), Y4
+	VPSLLW       $0x05, Y4, Y4
+	VANDPS       constants<>+256(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 36(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    144(R9), Y6
+	VPSLLW       $0x05, Y6, Y6
+	VANDPS       constants<>+256(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 36(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    160(R9), Y4
+	VPSLLW       $0x0c, Y4, Y4
+	VPSRAW       $0x03, Y4, Y4
+	VANDPS       constants<>+256(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 40(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    176(R9), Y6
+	VPSLLW       $0x0c, Y6, Y6
+	VPSRAW       $0x03, Y6, Y6
+	VANDPS       constants<>+256(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 40(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    160(R9), Y4
+	VPSLLW       $0x05, Y4, Y4
+	VANDPS       constants<>+256(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 44(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    176(R9), Y6
+	VPSLLW       $0x05, Y6, Y6
+	VANDPS       constants<>+256(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 44(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	PREFETCHT0   704(R9)
+	VPMOVSXBW    192(R9), Y4
+	VPSLLW       $0x0c, Y4, Y4
+	VPSRAW       $0x03, Y4, Y4
+	VANDPS       constants<>+256(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 48(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    208(R9), Y6
+	VPSLLW       $0x0c, Y6, Y6
+	VPSRAW       $0x03, Y6, Y6
+	VANDPS       constants<>+256(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 48(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    192(R9), Y4
+	VPSLLW       $0x05, Y4, Y4
+	VANDPS       constants<>+256(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 52(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    208(R9), Y6
+	VPSLLW       $0x05, Y6, Y6
+	VANDPS       constants<>+256(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 52(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    224(R9), Y4
+	VPSLLW       $0x0c, Y4, Y4
+	VPSRAW       $0x03, Y4, Y4
+	VANDPS       constants<>+256(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 56(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    240(R9), Y6
+	VPSLLW       $0x0c, Y6, Y6
+	VPSRAW       $0x03, Y6, Y6
+	VANDPS       constants<>+256(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 56(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VPMOVSXBW    224(R9), Y4
+	VPSLLW       $0x05, Y4, Y4
+	VANDPS       constants<>+256(SB), Y4, Y4
+	VCVTPH2PS    Y4, Z4
+	VMULPS       (R11), Z4, Z4
+	VBROADCASTSS 60(DX), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VPMOVSXBW    240(R9), Y6
+	VPSLLW       $0x05, Y6, Y6
+	VANDPS       constants<>+256(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       64(R11), Z6, Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 60(DX)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	VMOVUPS      Z0, (DI)
+	VMOVUPS      Z1, 64(DI)
+	VMOVUPS      Z2, 512(DI)
+	VMOVUPS      Z3, 576(DI)
+	ADDQ         $+8, R8
+	ADDQ         $+128, DI
+	SUBQ         $+1, R10
+	JG           loop9
+
+done10:
+	ADDQ $+256, BX
+	ADDQ $+64, DX
+	SUBQ $+16, SI
+	CMPQ SI, $+15
+	JG   loop7
+
+done8:
+	VZEROUPPER
+	RET
+
+other6:
+	CMPQ    streamOperands_rows+0(AX), $+3
+	JNE     other11
+	MOVQ    streamOperands_xStride+0(AX), CX
+	MOVQ    streamOperands_x+0(AX), DX
+	XORQ    BX, BX
+	MOVQ    streamOperands_depth+0(AX), SI
+	CMPQ    SI, $+16
+	JL      done13
+	PCALIGN $0x20
+
+loop12:
+	MOVQ    streamOperands_sums+0(AX), DI
+	LEAQ    streamOperands_w+0(AX), R8
+	MOVQ    streamOperands_panels+0(AX), R10
+	CMPQ    R10, $+1
+	JL      done15
+	PCALIGN $0x20
+
+loop14:
+	MOVQ         (R8), R9
+	ADDQ         BX, R9
+	MOVQ         32(R8), R11
+	VMOVUPS      (DI), Z0
+	VMOVUPS      64(DI), Z1
+	VMOVUPS      512(DI), Z2
+	VMOVUPS      576(DI), Z3
+	VMOVUPS      1024(DI), Z4
+	VMOVUPS      1088(DI), Z5
+	PREFETCHT0   512(R9)
+	VPMOVSXBW    (R9), Y6
+	VPSLLW       $0x0c, Y6, Y6
+	VPSRAW       $0x03, Y6, Y6
+	VANDPS       constants<>+256(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS (DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    16(R9), Y8
+	VPSLLW       $0x0c, Y8, Y8
+	VPSRAW       $0x03, Y8, Y8
+	VANDPS       constants<>+256(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS (DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS (DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    (R9), Y6
+	VPSLLW       $0x05, Y6, Y6
+	VANDPS       constants<>+256(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 4(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    16(R9), Y8
+	VPSLLW       $0x05, Y8, Y8
+	VANDPS       constants<>+256(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 4(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 4(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    32(R9), Y6
+	VPSLLW       $0x0c, Y6, Y6
+	VPSRAW       $0x03, Y6, Y6
+	VANDPS       constants<>+256(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 8(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    48(R9), Y8
+	VPSLLW       $0x0c, Y8, Y8
+	VPSRAW       $0x03, Y8, Y8
+	VANDPS       constants<>+256(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 8(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 8(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    32(R9), Y6
+	VPSLLW       $0x05, Y6, Y6
+	VANDPS       constants<>+256(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 12(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    48(R9), Y8
+	VPSLLW       $0x05, Y8, Y8
+	VANDPS       constants<>+256(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 12(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 12(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   576(R9)
+	VPMOVSXBW    64(R9), Y6
+	VPSLLW       $0x0c, Y6, Y6
+	VPSRAW       $0x03, Y6, Y6
+	VANDPS       constants<>+256(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 16(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    80(R9), Y8
+	VPSLLW       $0x0c, Y8, Y8
+	VPSRAW       $0x03, Y8, Y8
+	VANDPS       constants<>+256(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 16(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 16(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    64(R9), Y6
+	VPSLLW       $0x05, Y6, Y6
+	VANDPS       constants<>+256(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 20(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    80(R9), Y8
+	VPSLLW       $0x05, Y8, Y8
+	VANDPS       constants<>+256(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 20(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 20(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    96(R9), Y6
+	VPSLLW       $0x0c, Y6, Y6
+	VPSRAW       $0x03, Y6, Y6
+	VANDPS       constants<>+256(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 24(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    112(R9), Y8
+	VPSLLW       $0x0c, Y8, Y8
+	VPSRAW       $0x03, Y8, Y8
+	VANDPS       constants<>+256(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 24(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 24(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    96(R9), Y6
+	VPSLLW       $0x05, Y6, Y6
+	VANDPS       constants<>+256(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 28(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    112(R9), Y8
+	VPSLLW       $0x05, Y8, Y8
+	VANDPS       constants<>+256(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 28(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 28(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   640(R9)
+	VPMOVSXBW    128(R9), Y6
+	VPSLLW       $0x0c, Y6, Y6
+	VPSRAW       $0x03, Y6, Y6
+	VANDPS       constants<>+256(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 32(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    144(R9), Y8
+	VPSLLW       $0x0c, Y8, Y8
+	VPSRAW       $0x03, Y8, Y8
+	VANDPS       constants<>+256(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 32(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 32(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    128(R9), Y6
+	VPSLLW       $0x05, Y6, Y6
+	VANDPS       constants<>+256(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 36(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    144(R9), Y8
+	VPSLLW       $0x05, Y8, Y8
+	VANDPS       constants<>+256(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 36(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 36(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    160(R9), Y6
+	VPSLLW       $0x0c, Y6, Y6
+	VPSRAW       $0x03, Y6, Y6
+	VANDPS       constants<>+256(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 40(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    176(R9), Y8
+	VPSLLW       $0x0c, Y8, Y8
+	VPSRAW       $0x03, Y8, Y8
+	VANDPS       constants<>+256(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 40(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 40(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    160(R9), Y6
+	VPSLLW       $0x05, Y6, Y6
+	VANDPS       constants<>+256(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 44(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    176(R9), Y8
+	VPSLLW       $0x05, Y8, Y8
+	VANDPS       constants<>+256(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 44(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 44(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	PREFETCHT0   704(R9)
+	VPMOVSXBW    192(R9), Y6
+	VPSLLW       $0x0c, Y6, Y6
+	VPSRAW       $0x03, Y6, Y6
+	VANDPS       constants<>+256(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 48(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    208(R9), Y8
+	VPSLLW       $0x0c, Y8, Y8
+	VPSRAW       $0x03, Y8, Y8
+	VANDPS       constants<>+256(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 48(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 48(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    192(R9), Y6
+	VPSLLW       $0x05, Y6, Y6
+	VANDPS       constants<>+256(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 52(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    208(R9), Y8
+	VPSLLW       $0x05, Y8, Y8
+	VANDPS       constants<>+256(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 52(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 52(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    224(R9), Y6
+	VPSLLW       $0x0c, Y6, Y6
+	VPSRAW       $0x03, Y6, Y6
+	VANDPS       constants<>+256(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 56(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    240(R9), Y8
+	VPSLLW       $0x0c, Y8, Y8
+	VPSRAW       $0x03, Y8, Y8
+	VANDPS       constants<>+256(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 56(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 56(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VPMOVSXBW    224(R9), Y6
+	VPSLLW       $0x05, Y6, Y6
+	VANDPS       constants<>+256(SB), Y6, Y6
+	VCVTPH2PS    Y6, Z6
+	VMULPS       (R11), Z6, Z6
+	VBROADCASTSS 60(DX), Z7
+	VFMADD231PS  Z6, Z7, Z0
+	VPMOVSXBW    240(R9), Y8
+	VPSLLW       $0x05, Y8, Y8
+	VANDPS       constants<>+256(SB), Y8, Y8
+	VCVTPH2PS    Y8, Z8
+	VMULPS       64(R11), Z8, Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 60(DX)(CX*1), Z7
+	VFMADD231PS  Z6, Z7, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 60(DX)(CX*2), Z7
+	VFMADD231PS  Z6, Z7, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	VMOVUPS      Z0, (DI)
+	VMOVUPS      Z1, 64(DI)
+	VMOVUPS      Z2, 512(DI)
+	VMOVUPS      Z3, 576(DI)
+	VMOVUPS      Z4, 1024(DI)
+	VMOVUPS      Z5, 1088(DI)
+	ADDQ         $+8, R8
+	ADDQ         $+128, DI
+	SUBQ         $+1, R10
+	JG           loop14
+
+done15:
+	ADDQ $+256, BX
+	ADDQ $+64, DX
+	SUBQ $+16, SI
+	CMPQ SI, $+15
+	JG   loop12
+
+done13:
+	VZEROUPPER
+	RET
+
+other11:
+	VZEROUPPER
+	RET
+
+// func transpose1AVX512(dst []byte, src []byte, stride int)
+// Requires: AVX, AVX2
+TEXT ·transpose1AVX512(SB), NOSPLIT, $0-56
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    src_base+24(FP), CX
+	MOVQ    stride+48(FP), DX
+	MOVQ    dst_len+8(FP), BX
+	SHRQ    $0x09, BX
+	CMPQ    BX, $+1
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	IMUL3Q         $0x00000010, DX, SI
+	MOVQ           CX, DI
+	VBROADCASTI128 (DI), Y0
+	VINSERTI128    $0x01, (DI)(SI*1), Y0, Y0
+	ADDQ           DX, DI
+	VBROADCASTI128 (DI), Y1
+	VINSERTI128    $0x01, (DI)(SI*1), Y1, Y1
+	ADDQ           DX, DI
+	VBROADCASTI128 (DI), Y2
+	VINSERTI128    $0x01, (DI)(SI*1), Y2, Y2
+	ADDQ           DX, DI
+	VBROADCASTI128 (DI), Y3
+	VINSERTI128    $0x01, (DI)(SI*1), Y3, Y3
+	ADDQ           DX, DI
+	VBROADCASTI128 (DI), Y4
+	VINSERTI128    $0x01, (DI)(SI*1), Y4, Y4
+	ADDQ           DX, DI
+	VBROADCASTI128 (DI), Y5
+	VINSERTI128    $0x01, (DI)(SI*1), Y5, Y5
+	ADDQ           DX, DI
+	VBROADCASTI128 (DI), Y6
+	VINSERTI128    $0x01, (DI)(SI*1), Y6, Y6
+	ADDQ           DX, DI
+	VBROADCASTI128 (DI), Y7
+	VINSERTI128    $0x01, (DI)(SI*1), Y7, Y7
+	ADDQ           DX, DI
+	VBROADCASTI128 (DI), Y8
+	VINSERTI128    $0x01, (DI)(SI*1), Y8, Y8
+	ADDQ           DX, DI
+	VPUNPCKLBW     Y8, Y0, Y0
+	VBROADCASTI128 (DI), Y8
+	VINSERTI128    $0x01, (DI)(SI*1), Y8, Y8
+	ADDQ           DX, DI
+	VPUNPCKLBW     Y8, Y1, Y1
+	VBROADCASTI128 (DI), Y8
+	VINSERTI128    $0x01, (DI)(SI*1), Y8, Y8
+	ADDQ           DX, DI
+	VPUNPCKLBW     Y8, Y2, Y2
+	VBROADCASTI128 (DI), Y8
+	VINSERTI128    $0x01, (DI)(SI*1), Y8, Y8
+	ADDQ           DX, DI
+	VPUNPCKLBW     Y8, Y3, Y3
+	VBROADCASTI128 (DI), Y8
+	VINSERTI128    $0x01, (DI)(SI*1), Y8, Y8
+	ADDQ           DX, DI
+	VPUNPCKLBW     Y8, Y4, Y4
+	VBROADCASTI128 (DI), Y8
+	VINSERTI128    $0x01, (DI)(SI*1), Y8, Y8
+	ADDQ           DX, DI
+	VPUNPCKLBW     Y8, Y5, Y5
+	VBROADCASTI128 (DI), Y8
+	VINSERTI128    $0x01, (DI)(SI*1), Y8, Y8
+	ADDQ           DX, DI
+	VPUNPCKLBW     Y8, Y6, Y6
+	VBROADCASTI128 (DI), Y8
+	VINSERTI128    $0x01, (DI)(SI*1), Y8, Y8
+	ADDQ           DX, DI
+	VPUNPCKLBW     Y8, Y7, Y7
+	VPUNPCKLBW     Y4, Y0, Y8
+	VPUNPCKHBW     Y4, Y0, Y0
+	VPUNPCKLBW     Y5, Y1, Y4
+	VPUNPCKHBW     Y5, Y1, Y1
+	VPUNPCKLBW     Y6, Y2, Y5
+	VPUNPCKHBW     Y6, Y2, Y2
+	VPUNPCKLBW     Y7, Y3, Y6
+	VPUNPCKHBW     Y7, Y3, Y3
+	VPUNPCKLBW     Y5, Y8, Y7
+	VPUNPCKHBW     Y5, Y8, Y5
+	VPUNPCKLBW     Y2, Y0, Y8
+	VPUNPCKHBW     Y2, Y0, Y0
+	VPUNPCKLBW     Y6, Y4, Y2
+	VPUNPCKHBW     Y6, Y4, Y4
+	VPUNPCKLBW     Y3, Y1, Y6
+	VPUNPCKHBW     Y3, Y1, Y1
+	VPUNPCKLBW     Y2, Y7, Y3
+	VPUNPCKHBW     Y2, Y7, Y2
+	VPUNPCKLBW     Y4, Y5, Y7
+	VPUNPCKHBW     Y4, Y5, Y4
+	VPUNPCKLBW     Y6, Y8, Y5
+	VPUNPCKHBW     Y6, Y8, Y6
+	VPUNPCKLBW     Y1, Y0, Y8
+	VPUNPCKHBW     Y1, Y0, Y0
+	VMOVDQU        Y3, (AX)
+	VMOVDQU        Y2, 32(AX)
+	VMOVDQU        Y7, 64(AX)
+	VMOVDQU        Y4, 96(AX)
+	VMOVDQU        Y5, 128(AX)
+	VMOVDQU        Y6, 160(AX)
+	VMOVDQU        Y8, 192(AX)
+	VMOVDQU        Y0, 224(AX)
+	MOVQ           CX, DI
+	VBROADCASTI128 (DI), Y0
+	VINSERTI128    $0x01, (DI)(SI*1), Y0, Y0
+	ADDQ           DX, DI
+	VBROADCASTI128 (DI), Y1
+	VINSERTI128    $0x01, (DI)(SI*1), Y1, Y1
+	ADDQ           DX, DI
+	VBROADCASTI128 (DI), Y2
+	VINSERTI128    $0x01, (DI)(SI*1), Y2, Y2
+	ADDQ           DX, DI
+	VBROADCASTI128 (DI), Y3
+	VINSERTI128    $0x01, (DI)(SI*1), Y3, Y3
+	ADDQ           DX, DI
+	VBROADCASTI128 (DI), Y4
+	VINSERTI128    $0x01, (DI)(SI*1), Y4, Y4
+	ADDQ           DX, DI
+	VBROADCASTI128 (DI), Y5
+	VINSERTI128    $0x01, (DI)(SI*1), Y5, Y5
+	ADDQ           DX, DI
+	VBROADCASTI128 (DI), Y6
+	VINSERTI128    $0x01, (DI)(SI*1), Y6, Y6
+	ADDQ           DX, DI
+	VBROADCASTI128 (DI), Y7
+	VINSERTI128    $0x01, (DI)(SI*1), Y7, Y7
+	ADDQ           DX, DI
+	VBROADCASTI128 (DI), Y8
+	VINSERTI128    $0x01, (DI)(SI*1), Y8, Y8
+	ADDQ           DX, DI
+	VPUNPCKHBW     Y8, Y0, Y0
+	VBROADCASTI128 (DI), Y8
+	VINSERTI128    $0x01, (DI)(SI*1), Y8, Y8
+	ADDQ           DX, DI
+	VPUNPCKHBW     Y8, Y1, Y1
+	VBROADCASTI128 (DI), Y8
+	VINSERTI128    $0x01, (DI)(SI*1), Y8, Y8
+	ADDQ           DX, DI
+	VPUNPCKHBW     Y8, Y2, Y2
+	VBROADCASTI128 (DI), Y8
+	VINSERTI128    $0x01, (DI)(SI*1), Y8, Y8
+	ADDQ           DX, DI
+	VPUNPCKHBW     Y8, Y3, Y3
+	VBROADCASTI128 (DI), Y8
+	VINSERTI128    $0x01, (DI)(SI*1), Y8, Y8
+	ADDQ           DX, DI
+	VPUNPCKHBW     Y8, Y4, Y4
+	VBROADCASTI128 (DI), Y8
+	VINSERTI128    $0x01, (DI)(SI*1), Y8, Y8
+	ADDQ           DX, DI
+	VPUNPCKHBW     Y8, Y5, Y5
+	VBROADCASTI128 (DI), Y8
+	VINSERTI128    $0x01, (DI)(SI*1), Y8, Y8
+	ADDQ           DX, DI
+	VPUNPCKHBW     Y8, Y6, Y6
+	VBROADCASTI128 (DI), Y8
+	VINSERTI128    $0x01, (DI)(SI*1), Y8, Y8
+	ADDQ           DX, DI
+	VPUNPCKHBW     Y8, Y7, Y7
+	VPUNPCKLBW     Y4, Y0, Y8
+	VPUNPCKHBW     Y4, Y0, Y0
+	VPUNPCKLBW     Y5, Y1, Y4
+	VPUNPCKHBW     Y5, Y1, Y1
+	VPUNPCKLBW     Y6, Y2, Y5
+	VPUNPCKHBW     Y6, Y2, Y2
+	VPUNPCKLBW     Y7, Y3, Y6
+	VPUNPCKHBW     Y7, Y3, Y3
+	VPUNPCKLBW     Y5, Y8, Y7
+	VPUNPCKHBW     Y5, Y8, Y5
+	VPUNPCKLBW     Y2, Y0, Y8
+	VPUNPCKHBW     Y2, Y0, Y0
+	VPUNPCKLBW     Y6, Y4, Y2
+	VPUNPCKHBW     Y6, Y4, Y4
+	VPUNPCKLBW     Y3, Y1, Y6
+	VPUNPCKHBW     Y3, Y1, Y1
+	VPUNPCKLBW     Y2, Y7, Y3
+	VPUNPCKHBW     Y2, Y7, Y2
+	VPUNPCKLBW     Y4, Y5, Y7
+	VPUNPCKHBW     Y4, Y5, Y4
+	VPUNPCKLBW     Y6, Y8, Y5
+	VPUNPCKHBW     Y6, Y8, Y6
+	VPUNPCKLBW     Y1, Y0, Y8
+	VPUNPCKHBW     Y1, Y0, Y0
+	VMOVDQU        Y3, 256(AX)
+	VMOVDQU        Y2, 288(AX)
+	VMOVDQU        Y7, 320(AX)
+	VMOVDQU        Y4, 352(AX)
+	VMOVDQU        Y5, 384(AX)
+	VMOVDQU        Y6, 416(AX)
+	VMOVDQU        Y8, 448(AX)
+	VMOVDQU        Y0, 480(AX)
+	ADDQ           $+16, CX
+	ADDQ           $+512, AX
+	SUBQ           $+1, BX
+	JG             loop1
+
+done2:
+	VZEROUPPER
+	RET
+
 // func transpose2AVX512(dst []byte, src []byte, stride int)
 // Requires: AVX, AVX2
 TEXT ·transpose2AVX512(SB), NOSPLIT, $0-56
@@ -13459,7 +19342,7 @@ TEXT ·encodeQ8AVX512(SB), NOSPLIT, $0-48
 	PCALIGN $0x20
 
 loop1:
-	VBROADCASTSS constants<>+108(SB), Y0
+	VBROADCASTSS constants<>+76(SB), Y0
 	VBROADCASTSS constants<>+0(SB), Y1
 	VXORPS       (CX), Y1, Y1
 	VPADDD       Y1, Y1, Y2
@@ -13493,17 +19376,17 @@ loop1:
 	VPSRLD       $0x01, Y0, Y1
 	VBROADCASTSS constants<>+24(SB), Y2
 	VMULPS       Y2, Y1, Y2
-	VBROADCASTSS constants<>+172(SB), Y3
+	VBROADCASTSS constants<>+288(SB), Y3
 	VPADDD       Y3, Y2, Y2
-	VBROADCASTSS constants<>+176(SB), Y3
+	VBROADCASTSS constants<>+292(SB), Y3
 	VANDPS       Y3, Y2, Y2
-	VBROADCASTSS constants<>+180(SB), Y3
+	VBROADCASTSS constants<>+296(SB), Y3
 	VMULPS       Y3, Y2, Y3
-	VBROADCASTSS constants<>+184(SB), Y4
+	VBROADCASTSS constants<>+300(SB), Y4
 	VPADDD       Y4, Y2, Y4
 	VCMPPS       $0x11, Y1, Y3, Y3
 	VBLENDVPS    Y3, Y4, Y2, Y2
-	VBROADCASTSS constants<>+188(SB), Y3
+	VBROADCASTSS constants<>+48(SB), Y3
 	VPSLLD       $0x1f, Y0, Y0
 	VORPS        Y0, Y2, Y0
 	VBROADCASTSS constants<>+40(SB), Y2
@@ -13517,9 +19400,9 @@ loop1:
 	JG           loop1
 
 done2:
-	VBROADCASTSS constants<>+192(SB), Y0
+	VBROADCASTSS constants<>+304(SB), Y0
 	VBROADCASTSS constants<>+36(SB), Y1
-	VBROADCASTSS constants<>+196(SB), Y2
+	VBROADCASTSS constants<>+60(SB), Y2
 	MOVQ         src_len+8(FP), AX
 	MOVQ         src_base+0(FP), CX
 	MOVQ         dst_base+24(FP), DX
@@ -13560,7 +19443,7 @@ loop3:
 	VPADDD       Y2, Y3, Y3
 	VPSLLD       $0x08, Y4, Y4
 	VORPS        Y4, Y3, Y3
-	VBROADCASTSS constants<>+172(SB), Y4
+	VBROADCASTSS constants<>+288(SB), Y4
 	VANDPS       Y4, Y3, Y4
 	VEXTRACTI128 $0x01, Y4, X5
 	VPACKUSDW    X5, X4, X5
@@ -13583,9 +19466,9 @@ done4:
 // Requires: AVX, AVX2, FMA3
 TEXT ·decodeQ8AVX512(SB), NOSPLIT, $0-52
 	VBROADCASTSS limit+48(FP), Y0
-	VBROADCASTSS constants<>+108(SB), Y1
-	VBROADCASTSS constants<>+200(SB), Y2
-	VBROADCASTSS constants<>+196(SB), Y3
+	VBROADCASTSS constants<>+76(SB), Y1
+	VBROADCASTSS constants<>+84(SB), Y2
+	VBROADCASTSS constants<>+60(SB), Y3
 	VBROADCASTSS constants<>+0(SB), Y4
 	VORPS        Y4, Y0, Y4
 	MOVQ         dst_len+8(FP), AX
@@ -13658,7 +19541,7 @@ TEXT ·encodeQ6AVX512(SB), NOSPLIT, $0-48
 	PCALIGN $0x20
 
 loop1:
-	VBROADCASTSS constants<>+108(SB), Y0
+	VBROADCASTSS constants<>+76(SB), Y0
 	VBROADCASTSS constants<>+0(SB), Y1
 	VXORPS       (CX), Y1, Y1
 	VPADDD       Y1, Y1, Y2
@@ -13690,19 +19573,19 @@ loop1:
 	VPSHUFD      $0xb1, Y0, Y1
 	VPMAXUD      Y1, Y0, Y0
 	VPSRLD       $0x01, Y0, Y1
-	VBROADCASTSS constants<>+204(SB), Y2
+	VBROADCASTSS constants<>+308(SB), Y2
 	VMULPS       Y2, Y1, Y2
-	VBROADCASTSS constants<>+172(SB), Y3
+	VBROADCASTSS constants<>+288(SB), Y3
 	VPADDD       Y3, Y2, Y2
-	VBROADCASTSS constants<>+176(SB), Y3
+	VBROADCASTSS constants<>+292(SB), Y3
 	VANDPS       Y3, Y2, Y2
-	VBROADCASTSS constants<>+208(SB), Y3
+	VBROADCASTSS constants<>+312(SB), Y3
 	VMULPS       Y3, Y2, Y3
-	VBROADCASTSS constants<>+184(SB), Y4
+	VBROADCASTSS constants<>+300(SB), Y4
 	VPADDD       Y4, Y2, Y4
 	VCMPPS       $0x11, Y1, Y3, Y3
 	VBLENDVPS    Y3, Y4, Y2, Y2
-	VBROADCASTSS constants<>+188(SB), Y3
+	VBROADCASTSS constants<>+48(SB), Y3
 	VPSLLD       $0x1f, Y0, Y0
 	VORPS        Y0, Y2, Y0
 	VBROADCASTSS constants<>+40(SB), Y2
@@ -13716,9 +19599,9 @@ loop1:
 	JG           loop1
 
 done2:
-	VBROADCASTSS constants<>+212(SB), Y0
-	VBROADCASTSS constants<>+216(SB), Y1
-	VBROADCASTSS constants<>+220(SB), Y2
+	VBROADCASTSS constants<>+316(SB), Y0
+	VBROADCASTSS constants<>+320(SB), Y1
+	VBROADCASTSS constants<>+324(SB), Y2
 	MOVQ         src_len+8(FP), AX
 	MOVQ         src_base+0(FP), CX
 	MOVQ         dst_base+24(FP), DX
@@ -13759,7 +19642,7 @@ loop3:
 	VPADDD       Y2, Y3, Y3
 	VPSLLD       $0x06, Y4, Y4
 	VORPS        Y4, Y3, Y3
-	VBROADCASTSS constants<>+172(SB), Y4
+	VBROADCASTSS constants<>+288(SB), Y4
 	VANDPS       Y4, Y3, Y4
 	VEXTRACTI128 $0x01, Y4, X5
 	VPACKUSDW    X5, X4, X5
@@ -13783,9 +19666,9 @@ done4:
 // Requires: AVX, AVX2, FMA3
 TEXT ·decodeQ6AVX512(SB), NOSPLIT, $0-52
 	VBROADCASTSS limit+48(FP), Y0
-	VBROADCASTSS constants<>+108(SB), Y1
-	VBROADCASTSS constants<>+224(SB), Y2
-	VBROADCASTSS constants<>+220(SB), Y3
+	VBROADCASTSS constants<>+76(SB), Y1
+	VBROADCASTSS constants<>+328(SB), Y2
+	VBROADCASTSS constants<>+324(SB), Y3
 	VBROADCASTSS constants<>+0(SB), Y4
 	VORPS        Y4, Y0, Y4
 	MOVQ         dst_len+8(FP), AX
@@ -13858,7 +19741,7 @@ TEXT ·encodeQ4AVX512(SB), NOSPLIT, $0-48
 	PCALIGN $0x20
 
 loop1:
-	VBROADCASTSS constants<>+108(SB), Y0
+	VBROADCASTSS constants<>+76(SB), Y0
 	VBROADCASTSS constants<>+0(SB), Y1
 	VXORPS       (CX), Y1, Y1
 	VPADDD       Y1, Y1, Y2
@@ -13890,19 +19773,19 @@ loop1:
 	VPSHUFD      $0xb1, Y0, Y1
 	VPMAXUD      Y1, Y0, Y0
 	VPSRLD       $0x01, Y0, Y1
-	VBROADCASTSS constants<>+228(SB), Y2
+	VBROADCASTSS constants<>+332(SB), Y2
 	VMULPS       Y2, Y1, Y2
-	VBROADCASTSS constants<>+172(SB), Y3
+	VBROADCASTSS constants<>+288(SB), Y3
 	VPADDD       Y3, Y2, Y2
-	VBROADCASTSS constants<>+176(SB), Y3
+	VBROADCASTSS constants<>+292(SB), Y3
 	VANDPS       Y3, Y2, Y2
 	VBROADCASTSS constants<>+28(SB), Y3
 	VMULPS       Y3, Y2, Y3
-	VBROADCASTSS constants<>+184(SB), Y4
+	VBROADCASTSS constants<>+300(SB), Y4
 	VPADDD       Y4, Y2, Y4
 	VCMPPS       $0x11, Y1, Y3, Y3
 	VBLENDVPS    Y3, Y4, Y2, Y2
-	VBROADCASTSS constants<>+188(SB), Y3
+	VBROADCASTSS constants<>+48(SB), Y3
 	VPSLLD       $0x1f, Y0, Y0
 	VORPS        Y0, Y2, Y0
 	VBROADCASTSS constants<>+40(SB), Y2
@@ -13916,9 +19799,9 @@ loop1:
 	JG           loop1
 
 done2:
-	VBROADCASTSS constants<>+232(SB), Y0
-	VBROADCASTSS constants<>+236(SB), Y1
-	VBROADCASTSS constants<>+240(SB), Y2
+	VBROADCASTSS constants<>+336(SB), Y0
+	VBROADCASTSS constants<>+340(SB), Y1
+	VBROADCASTSS constants<>+112(SB), Y2
 	MOVQ         src_len+8(FP), AX
 	MOVQ         src_base+0(FP), CX
 	MOVQ         dst_base+24(FP), DX
@@ -13959,7 +19842,7 @@ loop3:
 	VPADDD       Y2, Y3, Y3
 	VPSLLD       $0x04, Y4, Y4
 	VORPS        Y4, Y3, Y3
-	VBROADCASTSS constants<>+172(SB), Y4
+	VBROADCASTSS constants<>+288(SB), Y4
 	VANDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	VPACKUSDW    X4, X3, X4
@@ -13978,9 +19861,9 @@ done4:
 // Requires: AVX, AVX2, FMA3
 TEXT ·decodeQ4AVX512(SB), NOSPLIT, $0-52
 	VBROADCASTSS limit+48(FP), Y0
-	VBROADCASTSS constants<>+108(SB), Y1
-	VBROADCASTSS constants<>+244(SB), Y2
-	VBROADCASTSS constants<>+240(SB), Y3
+	VBROADCASTSS constants<>+76(SB), Y1
+	VBROADCASTSS constants<>+344(SB), Y2
+	VBROADCASTSS constants<>+112(SB), Y3
 	VBROADCASTSS constants<>+0(SB), Y4
 	VORPS        Y4, Y0, Y4
 	MOVQ         dst_len+8(FP), AX
@@ -14086,11 +19969,827 @@ done2:
 	VZEROUPPER
 	RET
 
+// func groupMaximaAVX512(x []float32, entries []float32, group int)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV
+TEXT ·groupMaximaAVX512(SB), NOSPLIT, $0-56
+	VBROADCASTSS constants<>+4(SB), Z0
+	MOVQ         x_len+8(FP), AX
+	MOVQ         entries_base+24(FP), CX
+	MOVQ         x_base+0(FP), DX
+	MOVQ         group+48(FP), BX
+	CMPQ         AX, $+16
+	JL           done2
+	PCALIGN      $0x20
+
+loop1:
+	MOVQ         BX, SI
+	CMPQ         AX, SI
+	CMOVQLT      AX, SI
+	SUBQ         SI, AX
+	VBROADCASTSS constants<>+76(SB), Z1
+	CMPQ         SI, $+16
+	JL           done4
+	PCALIGN      $0x20
+
+loop3:
+	VANDPS  (DX), Z0, Z2
+	VPMAXUD Z2, Z1, Z1
+	ADDQ    $+64, DX
+	SUBQ    $+16, SI
+	CMPQ    SI, $+15
+	JG      loop3
+
+done4:
+	VSHUFF32X4 $0x4e, Z1, Z1, Z2
+	VPMAXUD    Z2, Z1, Z1
+	VSHUFF32X4 $0xb1, Z1, Z1, Z2
+	VPMAXUD    Z2, Z1, Z1
+	VPSHUFD    $0x4e, Z1, Z2
+	VPMAXUD    Z2, Z1, Z1
+	VPSHUFD    $0xb1, Z1, Z2
+	VPMAXUD    Z2, Z1, Z1
+	VMOVSS     X1, (CX)
+	ADDQ       $+4, CX
+	ADDQ       $+16, AX
+	SUBQ       $+16, AX
+	CMPQ       AX, $+15
+	JG         loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func scaleGroupsAVX512(x []float32, entries []float32, group int)
+// Requires: AVX, AVX512F, CMOV
+TEXT ·scaleGroupsAVX512(SB), NOSPLIT, $0-56
+	MOVQ    x_len+8(FP), AX
+	MOVQ    entries_base+24(FP), CX
+	MOVQ    x_base+0(FP), DX
+	MOVQ    group+48(FP), BX
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	MOVQ         BX, SI
+	CMPQ         AX, SI
+	CMOVQLT      AX, SI
+	SUBQ         SI, AX
+	VBROADCASTSS (CX), Z0
+	CMPQ         SI, $+16
+	JL           done4
+	PCALIGN      $0x20
+
+loop3:
+	VMULPS  (DX), Z0, Z1
+	VMOVUPS Z1, (DX)
+	ADDQ    $+64, DX
+	SUBQ    $+16, SI
+	CMPQ    SI, $+15
+	JG      loop3
+
+done4:
+	ADDQ $+4, CX
+	ADDQ $+16, AX
+	SUBQ $+16, AX
+	CMPQ AX, $+15
+	JG   loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func quantiseFP8E4M3AVX512(x []float32, entries []float32, group int, dst []byte)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV
+TEXT ·quantiseFP8E4M3AVX512(SB), NOSPLIT, $0-80
+	MOVQ    x_len+8(FP), AX
+	MOVQ    entries_base+24(FP), CX
+	MOVQ    x_base+0(FP), DX
+	MOVQ    dst_base+56(FP), BX
+	MOVQ    group+48(FP), SI
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	MOVQ         SI, DI
+	CMPQ         AX, DI
+	CMOVQLT      AX, DI
+	SUBQ         DI, AX
+	VBROADCASTSS (CX), Z0
+	CMPQ         DI, $+16
+	JL           done4
+	PCALIGN      $0x20
+
+loop3:
+	VMOVUPS      (DX), Z1
+	VDIVPS       Z0, Z1, Z1
+	VBROADCASTSS constants<>+4(SB), Z3
+	VANDPS       Z3, Z1, Z3
+	VBROADCASTSS constants<>+44(SB), Z4
+	VMINPS       Z4, Z3, Z3
+	VBROADCASTSS constants<>+48(SB), Z4
+	VANDPS       Z4, Z3, Z4
+	VBROADCASTSS constants<>+52(SB), Z5
+	VPMAXUD      Z5, Z4, Z4
+	VBROADCASTSS constants<>+56(SB), Z5
+	VPADDD       Z5, Z4, Z5
+	VADDPS       Z5, Z3, Z3
+	VPSRLD       $0x14, Z4, Z4
+	VPADDD       Z4, Z3, Z3
+	VBROADCASTSS constants<>+20(SB), Z4
+	VANDPS       Z4, Z3, Z3
+	VPSRLD       $0x18, Z1, Z4
+	VBROADCASTSS constants<>+60(SB), Z5
+	VANDPS       Z5, Z4, Z4
+	VORPS        Z4, Z3, Z3
+	VBROADCASTSS constants<>+20(SB), Z4
+	VCMPPS       $0x03, Z1, Z1, K1
+	VBLENDMPS    Z4, Z3, K1, Z2
+	VPMOVDB      Z2, (BX)
+	ADDQ         $+64, DX
+	ADDQ         $+16, BX
+	SUBQ         $+16, DI
+	CMPQ         DI, $+15
+	JG           loop3
+
+done4:
+	ADDQ $+4, CX
+	ADDQ $+16, AX
+	SUBQ $+16, AX
+	CMPQ AX, $+15
+	JG   loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func quantiseFP8E5M2AVX512(x []float32, entries []float32, group int, dst []byte)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV
+TEXT ·quantiseFP8E5M2AVX512(SB), NOSPLIT, $0-80
+	MOVQ    x_len+8(FP), AX
+	MOVQ    entries_base+24(FP), CX
+	MOVQ    x_base+0(FP), DX
+	MOVQ    dst_base+56(FP), BX
+	MOVQ    group+48(FP), SI
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	MOVQ         SI, DI
+	CMPQ         AX, DI
+	CMOVQLT      AX, DI
+	SUBQ         DI, AX
+	VBROADCASTSS (CX), Z0
+	CMPQ         DI, $+16
+	JL           done4
+	PCALIGN      $0x20
+
+loop3:
+	VMOVUPS      (DX), Z1
+	VDIVPS       Z0, Z1, Z1
+	VBROADCASTSS constants<>+4(SB), Z3
+	VANDPS       Z3, Z1, Z3
+	VBROADCASTSS constants<>+64(SB), Z4
+	VMINPS       Z4, Z3, Z3
+	VBROADCASTSS constants<>+48(SB), Z4
+	VANDPS       Z4, Z3, Z4
+	VBROADCASTSS constants<>+68(SB), Z5
+	VPMAXUD      Z5, Z4, Z4
+	VBROADCASTSS constants<>+72(SB), Z5
+	VPADDD       Z5, Z4, Z5
+	VADDPS       Z5, Z3, Z3
+	VPSRLD       $0x15, Z4, Z4
+	VPADDD       Z4, Z3, Z3
+	VBROADCASTSS constants<>+20(SB), Z4
+	VANDPS       Z4, Z3, Z3
+	VPSRLD       $0x18, Z1, Z4
+	VBROADCASTSS constants<>+60(SB), Z5
+	VANDPS       Z5, Z4, Z4
+	VORPS        Z4, Z3, Z3
+	VBROADCASTSS constants<>+20(SB), Z4
+	VCMPPS       $0x03, Z1, Z1, K1
+	VBLENDMPS    Z4, Z3, K1, Z2
+	VPMOVDB      Z2, (BX)
+	ADDQ         $+64, DX
+	ADDQ         $+16, BX
+	SUBQ         $+16, DI
+	CMPQ         DI, $+15
+	JG           loop3
+
+done4:
+	ADDQ $+4, CX
+	ADDQ $+16, AX
+	SUBQ $+16, AX
+	CMPQ AX, $+15
+	JG   loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func quantiseI8AVX512(x []float32, entries []float32, group int, dst []byte)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV
+TEXT ·quantiseI8AVX512(SB), NOSPLIT, $0-80
+	MOVQ    x_len+8(FP), AX
+	MOVQ    entries_base+24(FP), CX
+	MOVQ    x_base+0(FP), DX
+	MOVQ    dst_base+56(FP), BX
+	MOVQ    group+48(FP), SI
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	MOVQ         SI, DI
+	CMPQ         AX, DI
+	CMOVQLT      AX, DI
+	SUBQ         DI, AX
+	VBROADCASTSS (CX), Z0
+	CMPQ         DI, $+16
+	JL           done4
+	PCALIGN      $0x20
+
+loop3:
+	VMOVUPS      (DX), Z1
+	VDIVPS       Z0, Z1, Z1
+	VBROADCASTSS constants<>+76(SB), Z3
+	VCMPPS       $0x03, Z1, Z1, K1
+	VBLENDMPS    Z3, Z1, K1, Z2
+	VBROADCASTSS constants<>+36(SB), Z1
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+80(SB), Z3
+	VMAXPS       Z3, Z1, Z1
+	VCVTPS2DQ    Z1, Z1
+	VBROADCASTSS constants<>+84(SB), Z3
+	VANDPS       Z3, Z1, Z1
+	VPMOVDB      Z1, (BX)
+	ADDQ         $+64, DX
+	ADDQ         $+16, BX
+	SUBQ         $+16, DI
+	CMPQ         DI, $+15
+	JG           loop3
+
+done4:
+	ADDQ $+4, CX
+	ADDQ $+16, AX
+	SUBQ $+16, AX
+	CMPQ AX, $+15
+	JG   loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func quantiseFP4E2M1AVX512(x []float32, entries []float32, group int, dst []byte)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV
+TEXT ·quantiseFP4E2M1AVX512(SB), NOSPLIT, $0-80
+	MOVQ    x_len+8(FP), AX
+	MOVQ    entries_base+24(FP), CX
+	MOVQ    x_base+0(FP), DX
+	MOVQ    dst_base+56(FP), BX
+	MOVQ    group+48(FP), SI
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	MOVQ         SI, DI
+	CMPQ         AX, DI
+	CMOVQLT      AX, DI
+	SUBQ         DI, AX
+	VBROADCASTSS (CX), Z0
+	CMPQ         DI, $+16
+	JL           done4
+	PCALIGN      $0x20
+
+loop3:
+	VMOVUPS      (DX), Z1
+	VDIVPS       Z0, Z1, Z1
+	VBROADCASTSS constants<>+4(SB), Z3
+	VANDPS       Z3, Z1, Z3
+	VBROADCASTSS constants<>+100(SB), Z4
+	VMINPS       Z4, Z3, Z3
+	VBROADCASTSS constants<>+48(SB), Z4
+	VANDPS       Z4, Z3, Z4
+	VBROADCASTSS constants<>+104(SB), Z5
+	VPMAXUD      Z5, Z4, Z4
+	VBROADCASTSS constants<>+108(SB), Z5
+	VPADDD       Z5, Z4, Z5
+	VADDPS       Z5, Z3, Z3
+	VPSRLD       $0x16, Z4, Z4
+	VPADDD       Z4, Z3, Z3
+	VBROADCASTSS constants<>+88(SB), Z4
+	VANDPS       Z4, Z3, Z3
+	VPSRLD       $0x1c, Z1, Z4
+	VBROADCASTSS constants<>+112(SB), Z5
+	VANDPS       Z5, Z4, Z4
+	VORPS        Z4, Z3, Z3
+	VBROADCASTSS constants<>+76(SB), Z4
+	VCMPPS       $0x03, Z1, Z1, K1
+	VBLENDMPS    Z4, Z3, K1, Z2
+	VPMOVDB      Z2, X1
+	VBROADCASTSS constants<>+116(SB), Z3
+	VPMADDUBSW   X3, X1, X1
+	VPACKUSWB    X1, X1, X1
+	VMOVQ        X1, (BX)
+	ADDQ         $+64, DX
+	ADDQ         $+8, BX
+	SUBQ         $+16, DI
+	CMPQ         DI, $+15
+	JG           loop3
+
+done4:
+	ADDQ $+4, CX
+	ADDQ $+16, AX
+	SUBQ $+16, AX
+	CMPQ AX, $+15
+	JG   loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func totalF32AVX512(o *byte)
+// Requires: AVX, AVX512F
+TEXT ·totalF32AVX512(SB), NOSPLIT, $0-8
+	MOVQ    o+0(FP), AX
+	MOVQ    totalOperands_sources+0(AX), CX
+	MOVQ    totalOperands_others+0(AX), DX
+	MOVQ    totalOperands_residual+0(AX), BX
+	MOVQ    totalOperands_dst+0(AX), SI
+	MOVQ    totalOperands_values+0(AX), DI
+	MOVQ    totalOperands_count+0(AX), AX
+	XORQ    R8, R8
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	MOVQ    (CX), R10
+	VMOVUPS (R10)(R8*4), Z0
+	VMOVUPS Z0, Z0
+	TESTQ   DX, DX
+	JZ      skip3
+	MOVQ    CX, R9
+	MOVQ    DX, R11
+
+more4:
+	ADDQ    $+24, R9
+	MOVQ    (R9), R10
+	VMOVUPS (R10)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+	DECQ    R11
+	JNZ     more4
+
+skip3:
+	TESTQ   BX, BX
+	JZ      skip5
+	VMOVUPS (BX)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip5:
+	TESTQ   SI, SI
+	JZ      skip6
+	VMOVUPS Z0, (SI)(R8*4)
+
+skip6:
+	TESTQ   DI, DI
+	JZ      skip7
+	VMOVUPS Z0, (DI)(R8*4)
+
+skip7:
+	ADDQ $+16, R8
+	SUBQ $+16, AX
+	CMPQ AX, $+15
+	JG   loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func affineF32AVX512(x []float32, weight []float32, bias []float32, r float32, largest *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·affineF32AVX512(SB), NOSPLIT, $0-88
+	MOVQ         x_base+0(FP), AX
+	MOVQ         weight_base+24(FP), CX
+	MOVQ         bias_base+48(FP), DX
+	VBROADCASTSS r+72(FP), Z0
+	MOVQ         largest+80(FP), BX
+	VBROADCASTSS (BX), Z1
+	MOVQ         x_len+8(FP), SI
+	XORQ         DI, DI
+	CMPQ         SI, $+16
+	JL           done2
+	PCALIGN      $0x20
+
+loop1:
+	VMULPS (AX)(DI*4), Z0, Z2
+	TESTQ  CX, CX
+	JZ     skip3
+	VMULPS (CX)(DI*4), Z2, Z2
+
+skip3:
+	TESTQ  DX, DX
+	JZ     skip4
+	VADDPS (DX)(DI*4), Z2, Z2
+
+skip4:
+	VMOVUPS      Z2, (AX)(DI*4)
+	VBROADCASTSS constants<>+4(SB), Z3
+	VANDPS       Z3, Z2, Z2
+	VPMAXUD      Z2, Z1, Z1
+	ADDQ         $+16, DI
+	SUBQ         $+16, SI
+	CMPQ         SI, $+15
+	JG           loop1
+
+done2:
+	VSHUFF32X4 $0x4e, Z1, Z1, Z0
+	VPMAXUD    Z0, Z1, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VPMAXUD    Z1, Z0, Z0
+	VPSHUFD    $0x4e, Z0, Z1
+	VPMAXUD    Z1, Z0, Z0
+	VPSHUFD    $0xb1, Z0, Z1
+	VPMAXUD    Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	VZEROUPPER
+	RET
+
+// func totalF16AVX512(o *byte)
+// Requires: AVX, AVX512F
+TEXT ·totalF16AVX512(SB), NOSPLIT, $0-8
+	MOVQ    o+0(FP), AX
+	MOVQ    totalOperands_sources+0(AX), CX
+	MOVQ    totalOperands_others+0(AX), DX
+	MOVQ    totalOperands_residual+0(AX), BX
+	MOVQ    totalOperands_dst+0(AX), SI
+	MOVQ    totalOperands_values+0(AX), DI
+	MOVQ    totalOperands_count+0(AX), AX
+	XORQ    R8, R8
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	MOVQ      (CX), R10
+	VCVTPH2PS (R10)(R8*2), Z0
+	VMOVUPS   Z0, Z0
+	TESTQ     DX, DX
+	JZ        skip3
+	MOVQ      CX, R9
+	MOVQ      DX, R11
+
+more4:
+	ADDQ      $+24, R9
+	MOVQ      (R9), R10
+	VCVTPH2PS (R10)(R8*2), Z1
+	VADDPS    Z1, Z0, Z0
+	DECQ      R11
+	JNZ       more4
+	VCVTPS2PH $0x00, Z0, Y0
+	VCVTPH2PS Y0, Z0
+
+skip3:
+	TESTQ     BX, BX
+	JZ        skip5
+	VCVTPH2PS (BX)(R8*2), Z1
+	VADDPS    Z1, Z0, Z0
+	VCVTPS2PH $0x00, Z0, Y0
+	VCVTPH2PS Y0, Z0
+
+skip5:
+	TESTQ     SI, SI
+	JZ        skip6
+	VCVTPS2PH $0x00, Z0, (SI)(R8*2)
+
+skip6:
+	TESTQ   DI, DI
+	JZ      skip7
+	VMOVUPS Z0, (DI)(R8*4)
+
+skip7:
+	ADDQ $+16, R8
+	SUBQ $+16, AX
+	CMPQ AX, $+15
+	JG   loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func affineF16AVX512(x []float32, weight []float32, bias []float32, r float32, largest *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·affineF16AVX512(SB), NOSPLIT, $0-88
+	MOVQ         x_base+0(FP), AX
+	MOVQ         weight_base+24(FP), CX
+	MOVQ         bias_base+48(FP), DX
+	VBROADCASTSS r+72(FP), Z0
+	MOVQ         largest+80(FP), BX
+	VBROADCASTSS (BX), Z1
+	MOVQ         x_len+8(FP), SI
+	XORQ         DI, DI
+	CMPQ         SI, $+16
+	JL           done2
+	PCALIGN      $0x20
+
+loop1:
+	VMULPS (AX)(DI*4), Z0, Z2
+	TESTQ  CX, CX
+	JZ     skip3
+	VMULPS (CX)(DI*4), Z2, Z2
+
+skip3:
+	TESTQ  DX, DX
+	JZ     skip4
+	VADDPS (DX)(DI*4), Z2, Z2
+
+skip4:
+	VCVTPS2PH    $0x00, Z2, Y2
+	VCVTPH2PS    Y2, Z2
+	VMOVUPS      Z2, (AX)(DI*4)
+	VBROADCASTSS constants<>+4(SB), Z3
+	VANDPS       Z3, Z2, Z2
+	VPMAXUD      Z2, Z1, Z1
+	ADDQ         $+16, DI
+	SUBQ         $+16, SI
+	CMPQ         SI, $+15
+	JG           loop1
+
+done2:
+	VSHUFF32X4 $0x4e, Z1, Z1, Z0
+	VPMAXUD    Z0, Z1, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VPMAXUD    Z1, Z0, Z0
+	VPSHUFD    $0x4e, Z0, Z1
+	VPMAXUD    Z1, Z0, Z0
+	VPSHUFD    $0xb1, Z0, Z1
+	VPMAXUD    Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	VZEROUPPER
+	RET
+
+// func totalBF16AVX512(o *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·totalBF16AVX512(SB), NOSPLIT, $0-8
+	MOVQ    o+0(FP), AX
+	MOVQ    totalOperands_sources+0(AX), CX
+	MOVQ    totalOperands_others+0(AX), DX
+	MOVQ    totalOperands_residual+0(AX), BX
+	MOVQ    totalOperands_dst+0(AX), SI
+	MOVQ    totalOperands_values+0(AX), DI
+	MOVQ    totalOperands_count+0(AX), AX
+	XORQ    R8, R8
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	MOVQ      (CX), R10
+	VPMOVZXWD (R10)(R8*2), Z0
+	VPSLLD    $0x10, Z0, Z0
+	VMOVUPS   Z0, Z0
+	TESTQ     DX, DX
+	JZ        skip3
+	MOVQ      CX, R9
+	MOVQ      DX, R11
+
+more4:
+	ADDQ         $+24, R9
+	MOVQ         (R9), R10
+	VPMOVZXWD    (R10)(R8*2), Z1
+	VPSLLD       $0x10, Z1, Z1
+	VADDPS       Z1, Z0, Z0
+	DECQ         R11
+	JNZ          more4
+	VBROADCASTSS constants<>+292(SB), Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VPADDD       Z2, Z0, Z2
+	VPSRLD       $0x10, Z0, Z0
+	VBROADCASTSS constants<>+16(SB), Z3
+	VANDPS       Z3, Z0, Z0
+	VPADDD       Z0, Z2, Z0
+	VANDPS       Z1, Z0, Z0
+
+skip3:
+	TESTQ        BX, BX
+	JZ           skip5
+	VPMOVZXWD    (BX)(R8*2), Z1
+	VPSLLD       $0x10, Z1, Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+292(SB), Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VPADDD       Z2, Z0, Z2
+	VPSRLD       $0x10, Z0, Z0
+	VBROADCASTSS constants<>+16(SB), Z3
+	VANDPS       Z3, Z0, Z0
+	VPADDD       Z0, Z2, Z0
+	VANDPS       Z1, Z0, Z0
+
+skip5:
+	TESTQ   SI, SI
+	JZ      skip6
+	VPSRLD  $0x10, Z0, Z1
+	VPMOVDW Z1, (SI)(R8*2)
+
+skip6:
+	TESTQ   DI, DI
+	JZ      skip7
+	VMOVUPS Z0, (DI)(R8*4)
+
+skip7:
+	ADDQ $+16, R8
+	SUBQ $+16, AX
+	CMPQ AX, $+15
+	JG   loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func affineBF16AVX512(x []float32, weight []float32, bias []float32, r float32, largest *byte)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·affineBF16AVX512(SB), NOSPLIT, $0-88
+	MOVQ         x_base+0(FP), AX
+	MOVQ         weight_base+24(FP), CX
+	MOVQ         bias_base+48(FP), DX
+	VBROADCASTSS r+72(FP), Z0
+	MOVQ         largest+80(FP), BX
+	VBROADCASTSS (BX), Z1
+	MOVQ         x_len+8(FP), SI
+	XORQ         DI, DI
+	CMPQ         SI, $+16
+	JL           done2
+	PCALIGN      $0x20
+
+loop1:
+	VMULPS (AX)(DI*4), Z0, Z2
+	TESTQ  CX, CX
+	JZ     skip3
+	VMULPS (CX)(DI*4), Z2, Z2
+
+skip3:
+	TESTQ  DX, DX
+	JZ     skip4
+	VADDPS (DX)(DI*4), Z2, Z2
+
+skip4:
+	VBROADCASTSS constants<>+40(SB), Z3
+	VCMPPS       $0x03, Z2, Z2, K1
+	VBLENDMPS    Z3, Z2, K1, Z4
+	VBROADCASTSS constants<>+292(SB), Z2
+	VBROADCASTSS constants<>+12(SB), Z3
+	VPADDD       Z3, Z4, Z3
+	VPSRLD       $0x10, Z4, Z4
+	VBROADCASTSS constants<>+16(SB), Z5
+	VANDPS       Z5, Z4, Z4
+	VPADDD       Z4, Z3, Z3
+	VANDPS       Z2, Z3, Z4
+	VMOVUPS      Z4, (AX)(DI*4)
+	VBROADCASTSS constants<>+4(SB), Z2
+	VANDPS       Z2, Z4, Z2
+	VPMAXUD      Z2, Z1, Z1
+	ADDQ         $+16, DI
+	SUBQ         $+16, SI
+	CMPQ         SI, $+15
+	JG           loop1
+
+done2:
+	VSHUFF32X4 $0x4e, Z1, Z1, Z0
+	VPMAXUD    Z0, Z1, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VPMAXUD    Z1, Z0, Z0
+	VPSHUFD    $0x4e, Z0, Z1
+	VPMAXUD    Z1, Z0, Z0
+	VPSHUFD    $0xb1, Z0, Z1
+	VPMAXUD    Z1, Z0, Z0
+	VMOVSS     X0, (BX)
+	VZEROUPPER
+	RET
+
+// func totalI32AVX512(o *byte)
+// Requires: AVX, AVX512F
+TEXT ·totalI32AVX512(SB), NOSPLIT, $0-8
+	MOVQ    o+0(FP), AX
+	MOVQ    totalOperands_sources+0(AX), CX
+	MOVQ    totalOperands_others+0(AX), DX
+	MOVQ    totalOperands_residual+0(AX), BX
+	MOVQ    totalOperands_dst+0(AX), SI
+	MOVQ    totalOperands_values+0(AX), DI
+	MOVQ    totalOperands_count+0(AX), AX
+	XORQ    R8, R8
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	MOVQ    (CX), R10
+	VMOVUPS (R10)(R8*4), Z0
+	VMOVUPS Z0, Z0
+	TESTQ   DX, DX
+	JZ      skip3
+	MOVQ    CX, R9
+	MOVQ    DX, R11
+
+more4:
+	ADDQ    $+24, R9
+	MOVQ    (R9), R10
+	VMOVUPS (R10)(R8*4), Z1
+	VPADDD  Z1, Z0, Z0
+	DECQ    R11
+	JNZ     more4
+
+skip3:
+	TESTQ   BX, BX
+	JZ      skip5
+	VMOVUPS (BX)(R8*4), Z1
+	VPADDD  Z1, Z0, Z0
+
+skip5:
+	TESTQ   SI, SI
+	JZ      skip6
+	VMOVUPS Z0, (SI)(R8*4)
+
+skip6:
+	TESTQ   DI, DI
+	JZ      skip7
+	VMOVUPS Z0, (DI)(R8*4)
+
+skip7:
+	ADDQ $+16, R8
+	SUBQ $+16, AX
+	CMPQ AX, $+15
+	JG   loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func totalI64AVX512(o *byte)
+// Requires: AVX, AVX512F
+TEXT ·totalI64AVX512(SB), NOSPLIT, $0-8
+	MOVQ    o+0(FP), AX
+	MOVQ    totalOperands_sources+0(AX), CX
+	MOVQ    totalOperands_others+0(AX), DX
+	MOVQ    totalOperands_residual+0(AX), BX
+	MOVQ    totalOperands_dst+0(AX), SI
+	MOVQ    totalOperands_values+0(AX), DI
+	MOVQ    totalOperands_count+0(AX), AX
+	XORQ    R8, R8
+	CMPQ    AX, $+16
+	JL      done2
+	PCALIGN $0x20
+
+loop1:
+	MOVQ    (CX), R10
+	VMOVUPS (R10)(R8*4), Z0
+	VMOVUPS Z0, Z0
+	TESTQ   DX, DX
+	JZ      skip3
+	MOVQ    CX, R9
+	MOVQ    DX, R11
+
+more4:
+	ADDQ    $+24, R9
+	MOVQ    (R9), R10
+	VMOVUPS (R10)(R8*4), Z1
+	VPADDQ  Z1, Z0, Z0
+	DECQ    R11
+	JNZ     more4
+
+skip3:
+	TESTQ   BX, BX
+	JZ      skip5
+	VMOVUPS (BX)(R8*4), Z1
+	VPADDQ  Z1, Z0, Z0
+
+skip5:
+	TESTQ   SI, SI
+	JZ      skip6
+	VMOVUPS Z0, (SI)(R8*4)
+
+skip6:
+	TESTQ   DI, DI
+	JZ      skip7
+	VMOVUPS Z0, (DI)(R8*4)
+
+skip7:
+	ADDQ $+16, R8
+	SUBQ $+16, AX
+	CMPQ AX, $+15
+	JG   loop1
+
+done2:
+	VZEROUPPER
+	RET
+
 DATA constants<>+0(SB)/4, $0x80000000
 DATA constants<>+4(SB)/4, $0x7fffffff
 DATA constants<>+8(SB)/4, $0x00007fc0
-DATA constants<>+12(SB)/4, $0x00000001
-DATA constants<>+16(SB)/4, $0x00007fff
+DATA constants<>+12(SB)/4, $0x00007fff
+DATA constants<>+16(SB)/4, $0x00000001
 DATA constants<>+20(SB)/4, $0x0000007f
 DATA constants<>+24(SB)/4, $0x3c000000
 DATA constants<>+28(SB)/4, $0x41000000
@@ -14098,54 +20797,79 @@ DATA constants<>+32(SB)/4, $0x3b000000
 DATA constants<>+36(SB)/4, $0x42fe0000
 DATA constants<>+40(SB)/4, $0x7fc00000
 DATA constants<>+44(SB)/4, $0x43e00000
-DATA constants<>+48(SB)/4, $0x0007ffff
-DATA constants<>+52(SB)/4, $0x46800000
-DATA constants<>+56(SB)/4, $0x3c800000
-DATA constants<>+60(SB)/4, $0xc2b00000
-DATA constants<>+64(SB)/4, $0x3fb8aa3b
-DATA constants<>+68(SB)/4, $0x4b40007f
-DATA constants<>+72(SB)/4, $0x3f317200
-DATA constants<>+76(SB)/4, $0x35bfbe8e
-DATA constants<>+80(SB)/4, $0x3ab5f607
-DATA constants<>+84(SB)/4, $0x3c0913d1
-DATA constants<>+88(SB)/4, $0x3d2aab3a
-DATA constants<>+92(SB)/4, $0x3e2aaa58
-DATA constants<>+96(SB)/4, $0x3effffff
-DATA constants<>+100(SB)/4, $0x3f800000
-DATA constants<>+104(SB)/4, $0x40000000
-DATA constants<>+108(SB)/4, $0x00000000
-DATA constants<>+112(SB)/4, $0x41600000
-DATA constants<>+116(SB)/4, $0x3e800000
-DATA constants<>+120(SB)/4, $0xbf000000
-DATA constants<>+124(SB)/4, $0x3c846741
-DATA constants<>+128(SB)/4, $0xbd779d8d
-DATA constants<>+132(SB)/4, $0x3d3c39b9
-DATA constants<>+136(SB)/4, $0x3d14d8e7
-DATA constants<>+140(SB)/4, $0x3bbf9238
-DATA constants<>+144(SB)/4, $0x3db96485
-DATA constants<>+148(SB)/4, $0x3d909141
-DATA constants<>+152(SB)/4, $0x3dc445ba
-DATA constants<>+156(SB)/4, $0x3dcbad31
-DATA constants<>+160(SB)/4, $0x3dcc49d2
-DATA constants<>+164(SB)/4, $0x3d922279
-DATA constants<>+168(SB)/4, $0x3fcc422a
-DATA constants<>+172(SB)/4, $0x0000ffff
-DATA constants<>+176(SB)/4, $0xffff0000
-DATA constants<>+180(SB)/4, $0x43000000
-DATA constants<>+184(SB)/4, $0x00010000
-DATA constants<>+188(SB)/4, $0x7f800000
-DATA constants<>+192(SB)/4, $0xc3000000
-DATA constants<>+196(SB)/4, $0x00000080
-DATA constants<>+200(SB)/4, $0x000000ff
-DATA constants<>+204(SB)/4, $0x3d000000
-DATA constants<>+208(SB)/4, $0x42000000
-DATA constants<>+212(SB)/4, $0xc2000000
-DATA constants<>+216(SB)/4, $0x41f80000
-DATA constants<>+220(SB)/4, $0x00000020
-DATA constants<>+224(SB)/4, $0x0000003f
-DATA constants<>+228(SB)/4, $0x3e000000
-DATA constants<>+232(SB)/4, $0xc1000000
-DATA constants<>+236(SB)/4, $0x40e00000
-DATA constants<>+240(SB)/4, $0x00000008
-DATA constants<>+244(SB)/4, $0x0000000f
-GLOBL constants<>(SB), RODATA|NOPTR, $248
+DATA constants<>+48(SB)/4, $0x7f800000
+DATA constants<>+52(SB)/4, $0x3c800000
+DATA constants<>+56(SB)/4, $0x0a000038
+DATA constants<>+60(SB)/4, $0x00000080
+DATA constants<>+64(SB)/4, $0x47600000
+DATA constants<>+68(SB)/4, $0x38800000
+DATA constants<>+72(SB)/4, $0x0a80003c
+DATA constants<>+76(SB)/4, $0x00000000
+DATA constants<>+80(SB)/4, $0xc2fe0000
+DATA constants<>+84(SB)/4, $0x000000ff
+DATA constants<>+88(SB)/4, $0x00000007
+DATA constants<>+92(SB)/4, $0x3f000000
+DATA constants<>+96(SB)/4, $0x40000000
+DATA constants<>+100(SB)/4, $0x40c00000
+DATA constants<>+104(SB)/4, $0x3f800000
+DATA constants<>+108(SB)/4, $0x0b000002
+DATA constants<>+112(SB)/4, $0x00000008
+DATA constants<>+116(SB)/4, $0x10011001
+DATA constants<>+120(SB)/4, $0x00400000
+DATA constants<>+124(SB)/4, $0xc2b00000
+DATA constants<>+128(SB)/4, $0x3fb8aa3b
+DATA constants<>+132(SB)/4, $0x4b40007f
+DATA constants<>+136(SB)/4, $0x3f317200
+DATA constants<>+140(SB)/4, $0x35bfbe8e
+DATA constants<>+144(SB)/4, $0x3ab5f607
+DATA constants<>+148(SB)/4, $0x3c0913d1
+DATA constants<>+152(SB)/4, $0x3d2aab3a
+DATA constants<>+156(SB)/4, $0x3e2aaa58
+DATA constants<>+160(SB)/4, $0x3effffff
+DATA constants<>+164(SB)/4, $0x41600000
+DATA constants<>+168(SB)/4, $0x3e800000
+DATA constants<>+172(SB)/4, $0xbf000000
+DATA constants<>+176(SB)/4, $0x3c846741
+DATA constants<>+180(SB)/4, $0xbd779d8d
+DATA constants<>+184(SB)/4, $0x3d3c39b9
+DATA constants<>+188(SB)/4, $0x3d14d8e7
+DATA constants<>+192(SB)/4, $0x3bbf9238
+DATA constants<>+196(SB)/4, $0x3db96485
+DATA constants<>+200(SB)/4, $0x3d909141
+DATA constants<>+204(SB)/4, $0x3dc445ba
+DATA constants<>+208(SB)/4, $0x3dcbad31
+DATA constants<>+212(SB)/4, $0x3dcc49d2
+DATA constants<>+216(SB)/4, $0x3d922279
+DATA constants<>+220(SB)/4, $0x3fcc422a
+DATA constants<>+224(SB)/4, $0xbf80bf80
+DATA constants<>+228(SB)/4, $0xbf80bf80
+DATA constants<>+232(SB)/4, $0xbf80bf80
+DATA constants<>+236(SB)/4, $0xbf80bf80
+DATA constants<>+240(SB)/4, $0xbf80bf80
+DATA constants<>+244(SB)/4, $0xbf80bf80
+DATA constants<>+248(SB)/4, $0xbf80bf80
+DATA constants<>+252(SB)/4, $0xbf80bf80
+DATA constants<>+256(SB)/4, $0x8e008e00
+DATA constants<>+260(SB)/4, $0x8e008e00
+DATA constants<>+264(SB)/4, $0x8e008e00
+DATA constants<>+268(SB)/4, $0x8e008e00
+DATA constants<>+272(SB)/4, $0x8e008e00
+DATA constants<>+276(SB)/4, $0x8e008e00
+DATA constants<>+280(SB)/4, $0x8e008e00
+DATA constants<>+284(SB)/4, $0x8e008e00
+DATA constants<>+288(SB)/4, $0x0000ffff
+DATA constants<>+292(SB)/4, $0xffff0000
+DATA constants<>+296(SB)/4, $0x43000000
+DATA constants<>+300(SB)/4, $0x00010000
+DATA constants<>+304(SB)/4, $0xc3000000
+DATA constants<>+308(SB)/4, $0x3d000000
+DATA constants<>+312(SB)/4, $0x42000000
+DATA constants<>+316(SB)/4, $0xc2000000
+DATA constants<>+320(SB)/4, $0x41f80000
+DATA constants<>+324(SB)/4, $0x00000020
+DATA constants<>+328(SB)/4, $0x0000003f
+DATA constants<>+332(SB)/4, $0x3e000000
+DATA constants<>+336(SB)/4, $0xc1000000
+DATA constants<>+340(SB)/4, $0x40e00000
+DATA constants<>+344(SB)/4, $0x0000000f
+GLOBL constants<>(SB), RODATA|NOPTR, $348

@@ -27,6 +27,17 @@ func BenchmarkRow(b *testing.B) {
 		run("Exp", func() { Exp(y, x, 0) })
 		run("SiLU", func() { SiLU(y, x) })
 		run("GELU", func() { GELU(y, x) })
+		for _, t := range floatTypes {
+			terms := encode(x, t)
+			total := Total{Sources: [][]byte{terms, terms}, Residual: terms, Dst: encode(x, t), Values: y, Count: n, Type: t}
+			run("Total/"+t.String(), total.Run)
+			run("Affine/"+t.String(), func() { Affine(y, x, x, 0.125, t) })
+		}
+		run("GroupMaxima", func() { GroupMaxima(x, y, 32) })
+		for _, t := range codeTypes {
+			run("Quantise/"+t.String(), func() { Quantise(codes, x, ones[:], 128, t) })
+			run("Expand/"+t.String(), func() { Expand(y, codes, t, &ones) })
+		}
 		for _, t := range convertible[1:] {
 			run("Narrow/"+t.String(), func() { Narrow(codes, x, t) })
 			run("Widen/"+t.String(), func() { Widen(y, codes, t) })
@@ -37,7 +48,7 @@ func BenchmarkRow(b *testing.B) {
 func BenchmarkProduct(b *testing.B) {
 	const depth = 128
 	eachSet(b, func(b *testing.B) {
-		for _, t := range convertible[:3] {
+		for _, t := range floatTypes {
 			for _, rows := range []int{1, 2, 3, 8, 12} {
 				b.Run(fmt.Sprintf("%v/rows=%d", t, rows), func(b *testing.B) {
 					p := Product{

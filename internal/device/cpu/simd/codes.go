@@ -1,10 +1,6 @@
 package simd
 
-import (
-	"unsafe"
-
-	"github.com/weft/weft/dtype"
-)
+import "github.com/weft/weft/dtype"
 
 // A panel of a quantised weight holds its [Panel] codes for input 0, then for
 // input 1, and so on. With FP4E2M1 two inputs share each byte, the even one in
@@ -30,8 +26,23 @@ func Expand(dst []float32, codes []byte, t dtype.Type, scales *[Panel]float32) {
 	if scales == nil {
 		scales = &ones
 	}
-	expandPortable(dst, codes[:t.Bytes(len(dst)):len(codes)], scales, t)
+	n := len(dst) &^ (2*Panel - 1)
+	expandPortable(dst[n:], codes[t.Bytes(n):], scales, t)
+	switch t {
+	case dtype.FP8E4M3:
+		expandFP8E4M3(dst[:n], codes, scales)
+	case dtype.FP8E5M2:
+		expandFP8E5M2(dst[:n], codes, scales)
+	case dtype.I8:
+		expandI8(dst[:n], codes, scales)
+	case dtype.FP4E2M1:
+		expandFP4E2M1(dst[:n], codes, scales)
+	default:
+		panic(unsupported(t))
+	}
 }
+
+type scaleRow = [Panel]float32
 
 var ones = func() (x [Panel]float32) {
 	for i := range x {
@@ -52,6 +63,22 @@ var shrunk = func() (tables [dtype.FP4E2M1 - dtype.FP8E4M3 + 1][256]float32) {
 	return tables
 }()
 
+func expandFP8E4M3Portable(dst []float32, codes []byte, scales *scaleRow) {
+	expandPortable(dst, codes, scales, dtype.FP8E4M3)
+}
+
+func expandFP8E5M2Portable(dst []float32, codes []byte, scales *scaleRow) {
+	expandPortable(dst, codes, scales, dtype.FP8E5M2)
+}
+
+func expandI8Portable(dst []float32, codes []byte, scales *scaleRow) {
+	expandPortable(dst, codes, scales, dtype.I8)
+}
+
+func expandFP4E2M1Portable(dst []float32, codes []byte, scales *scaleRow) {
+	expandPortable(dst, codes, scales, dtype.FP4E2M1)
+}
+
 func expandPortable(dst []float32, codes []byte, scales *[Panel]float32, t dtype.Type) {
 	table := &shrunk[t-dtype.FP8E4M3]
 	for k := range len(dst) / Panel {
@@ -63,25 +90,5 @@ func expandPortable(dst []float32, codes []byte, scales *[Panel]float32, t dtype
 		for i, code := range (*[Panel]byte)(codes[from*Panel:]) {
 			row[i] = table[code>>shift] * scales[i]
 		}
-	}
-}
-
-// streamExpanded runs one panel of a stream from input k on, by way of float32.
-func (s *Stream) streamExpanded(panel, k int) {
-	const stride = StreamPanels * Panel
-	var slab [block * Panel]float32
-	sums := unsafe.Slice(&s.Sums[0][0][0], tallestTile*stride)[panel*Panel:]
-	p := Product{
-		Dst: sums, Start: sums, W: bytesOf(slab[:]), Type: dtype.F32,
-		DstStride: stride, StartStride: stride, XStride: s.XStride, WStride: Panel, Rows: s.Rows,
-	}
-	for ; k < s.Depth; k += block {
-		p.X, p.Depth = s.X[k:], min(block, s.Depth-k)
-		if w, codes := slab[:p.Depth*Panel], s.W[panel][s.Type.Bytes(k*Panel):]; s.Type.IsFloat() {
-			Widen(w, codes, s.Type)
-		} else {
-			Expand(w, codes, s.Type, s.Scales[panel])
-		}
-		p.Run()
 	}
 }

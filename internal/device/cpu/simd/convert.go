@@ -25,16 +25,16 @@ func Widen(dst []float32, src []byte, t dtype.Type) {
 		widenFP8E4M3(dst[:n], src)
 	case dtype.FP8E5M2:
 		widenFP8E5M2Portable(dst[n:], src[n:])
-		widenFP8E5M2Portable(dst[:n], src)
+		widenFP8E5M2(dst[:n], src)
 	case dtype.I8:
 		widenI8Portable(dst[n:], src[n:])
-		widenI8Portable(dst[:n], src)
+		widenI8(dst[:n], src)
 	case dtype.FP4E2M1:
 		widenFP4E2M1Portable(dst[n:], src[n/2:])
-		widenFP4E2M1Portable(dst[:n], src)
+		widenFP4E2M1(dst[:n], src)
 	case dtype.E8M0:
 		widenE8M0Portable(dst[n:], src[n:])
-		widenE8M0Portable(dst[:n], src)
+		widenE8M0(dst[:n], src)
 	default:
 		panic(unsupported(t))
 	}
@@ -58,29 +58,23 @@ func Narrow(dst []byte, src []float32, t dtype.Type) {
 		narrowFP8E4M3(src[:n], dst)
 	case dtype.FP8E5M2:
 		narrowFP8E5M2Portable(src[n:], dst[n:])
-		narrowFP8E5M2Portable(src[:n], dst)
+		narrowFP8E5M2(src[:n], dst)
 	case dtype.I8:
 		narrowI8Portable(src[n:], dst[n:])
-		narrowI8Portable(src[:n], dst)
+		narrowI8(src[:n], dst)
 	case dtype.FP4E2M1:
 		narrowFP4E2M1Portable(src[n:], dst[n/2:])
-		narrowFP4E2M1Portable(src[:n], dst)
+		narrowFP4E2M1(src[:n], dst)
 	default:
 		panic(unsupported(t))
 	}
 }
 
-// Round gives x the values that it would have after [Narrow] and [Widen].
+// Round gives x the values that it would have after [Narrow] and [Widen], for
+// F32, F16 or BF16.
 func Round(x []float32, t dtype.Type) {
-	if t == dtype.F32 {
-		return
-	}
-	const step = 512
-	var codes [2 * step]byte
-	for ; len(x) > 0; x = x[min(step, len(x)):] {
-		part := x[:min(step, len(x))]
-		Narrow(codes[:], part, t)
-		Widen(part, codes[:], t)
+	if t != dtype.F32 {
+		Affine(x, nil, nil, 1, t)
 	}
 }
 

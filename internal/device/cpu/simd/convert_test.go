@@ -20,6 +20,14 @@ func decode(codes []byte, t dtype.Type) []float32 {
 			x = append(x, dtype.Float16(binary.NativeEndian.Uint16(code)).Float32())
 		case dtype.BF16:
 			x = append(x, dtype.BFloat16(binary.NativeEndian.Uint16(code)).Float32())
+		case dtype.FP8E5M2:
+			x = append(x, dtype.Float8E5M2(code[0]).Float32())
+		case dtype.I8:
+			x = append(x, float32(int8(code[0])))
+		case dtype.FP4E2M1:
+			x = append(x, dtype.Float4E2M1(code[0]&15).Float32(), dtype.Float4E2M1(code[0]>>4).Float32())
+		case dtype.E8M0:
+			x = append(x, dtype.Float8E8M0(code[0]).Float32())
 		default:
 			x = append(x, dtype.Float8E4M3(code[0]).Float32())
 		}
@@ -28,7 +36,7 @@ func decode(codes []byte, t dtype.Type) []float32 {
 }
 
 func encode(x []float32, t dtype.Type) (codes []byte) {
-	for _, v := range x {
+	for i, v := range x {
 		switch t {
 		case dtype.F32:
 			codes = binary.NativeEndian.AppendUint32(codes, math.Float32bits(v))
@@ -36,6 +44,14 @@ func encode(x []float32, t dtype.Type) (codes []byte) {
 			codes = binary.NativeEndian.AppendUint16(codes, uint16(dtype.ToFloat16(v)))
 		case dtype.BF16:
 			codes = binary.NativeEndian.AppendUint16(codes, uint16(dtype.ToBFloat16(v)))
+		case dtype.FP8E5M2:
+			codes = append(codes, byte(dtype.ToFloat8E5M2(v)))
+		case dtype.I8:
+			codes = append(codes, byte(dtype.ToInt8(v)))
+		case dtype.FP4E2M1:
+			if i%2 == 1 {
+				codes = append(codes, byte(dtype.ToFloat4E2M1(x[i-1])|dtype.ToFloat4E2M1(v)<<4))
+			}
 		default:
 			codes = append(codes, byte(dtype.ToFloat8E4M3(v)))
 		}
@@ -43,7 +59,11 @@ func encode(x []float32, t dtype.Type) (codes []byte) {
 	return codes
 }
 
-var convertible = []dtype.Type{dtype.F32, dtype.F16, dtype.BF16, dtype.FP8E4M3}
+var (
+	floatTypes  = []dtype.Type{dtype.F32, dtype.F16, dtype.BF16}
+	codeTypes   = []dtype.Type{dtype.FP8E4M3, dtype.FP8E5M2, dtype.I8, dtype.FP4E2M1}
+	convertible = slices.Concat(floatTypes, codeTypes)
+)
 
 func checkWiden(t *testing.T, f [4]fence, codes []byte, typ dtype.Type) {
 	want := decode(codes, typ)
@@ -54,11 +74,14 @@ func checkWiden(t *testing.T, f [4]fence, codes []byte, typ dtype.Type) {
 
 func checkNarrow(t *testing.T, f [4]fence, x []float32, typ dtype.Type) {
 	want := decode(encode(x, typ), typ)
-	codes, x := place(f[0], make([]byte, len(x)*typ.Size())), place(f[1], x)
+	x = x[:len(want)] // FP4 comes in pairs
+	codes, x := place(f[0], make([]byte, typ.Bytes(len(x)))), place(f[1], x)
 	Narrow(codes, x, typ)
 	requireSame(t, want, decode(codes, typ), "Narrow", typ)
-	Round(x, typ)
-	requireSame(t, want, x, "Round", typ)
+	if typ.IsFloat() {
+		Round(x, typ)
+		requireSame(t, want, x, "Round", typ)
+	}
 }
 
 func TestConversionsOfEveryLength(t *testing.T) {
@@ -94,5 +117,6 @@ func TestConversionsOfEveryCodeAndTie(t *testing.T) {
 			checkWiden(t, f, codes, typ)
 			checkNarrow(t, f, x, typ)
 		}
+		checkWiden(t, f, codes, dtype.E8M0)
 	})
 }

@@ -210,6 +210,23 @@ func sumSquaresAVX2(x []float32, s *subtotals, centre float64)
 //go:noescape
 func sumSquaresAVX512(x []float32, s *subtotals, centre float64)
 
+func squares(x []float32, s *subtotals) {
+	switch current {
+	case avx2:
+		squaresAVX2(x, s)
+	case avx512:
+		squaresAVX512(x, s)
+	default:
+		squaresPortable(x, s)
+	}
+}
+
+//go:noescape
+func squaresAVX2(x []float32, s *subtotals)
+
+//go:noescape
+func squaresAVX512(x []float32, s *subtotals)
+
 func absMax(x []float32, m *float32) {
 	switch current {
 	case avx2:
@@ -345,6 +362,125 @@ func narrowFP8E4M3AVX2(src []float32, dst []byte)
 
 //go:noescape
 func narrowFP8E4M3AVX512(src []float32, dst []byte)
+
+func widenFP8E5M2(dst []float32, src []byte) {
+	switch current {
+	case avx2:
+		widenFP8E5M2AVX2(dst, src)
+	case avx512:
+		widenFP8E5M2AVX512(dst, src)
+	default:
+		widenFP8E5M2Portable(dst, src)
+	}
+}
+
+//go:noescape
+func widenFP8E5M2AVX2(dst []float32, src []byte)
+
+//go:noescape
+func widenFP8E5M2AVX512(dst []float32, src []byte)
+
+func narrowFP8E5M2(src []float32, dst []byte) {
+	switch current {
+	case avx2:
+		narrowFP8E5M2AVX2(src, dst)
+	case avx512:
+		narrowFP8E5M2AVX512(src, dst)
+	default:
+		narrowFP8E5M2Portable(src, dst)
+	}
+}
+
+//go:noescape
+func narrowFP8E5M2AVX2(src []float32, dst []byte)
+
+//go:noescape
+func narrowFP8E5M2AVX512(src []float32, dst []byte)
+
+func widenI8(dst []float32, src []byte) {
+	switch current {
+	case avx2:
+		widenI8AVX2(dst, src)
+	case avx512:
+		widenI8AVX512(dst, src)
+	default:
+		widenI8Portable(dst, src)
+	}
+}
+
+//go:noescape
+func widenI8AVX2(dst []float32, src []byte)
+
+//go:noescape
+func widenI8AVX512(dst []float32, src []byte)
+
+func narrowI8(src []float32, dst []byte) {
+	switch current {
+	case avx2:
+		narrowI8AVX2(src, dst)
+	case avx512:
+		narrowI8AVX512(src, dst)
+	default:
+		narrowI8Portable(src, dst)
+	}
+}
+
+//go:noescape
+func narrowI8AVX2(src []float32, dst []byte)
+
+//go:noescape
+func narrowI8AVX512(src []float32, dst []byte)
+
+func widenFP4E2M1(dst []float32, src []byte) {
+	switch current {
+	case avx2:
+		widenFP4E2M1AVX2(dst, src)
+	case avx512:
+		widenFP4E2M1AVX512(dst, src)
+	default:
+		widenFP4E2M1Portable(dst, src)
+	}
+}
+
+//go:noescape
+func widenFP4E2M1AVX2(dst []float32, src []byte)
+
+//go:noescape
+func widenFP4E2M1AVX512(dst []float32, src []byte)
+
+func narrowFP4E2M1(src []float32, dst []byte) {
+	switch current {
+	case avx2:
+		narrowFP4E2M1AVX2(src, dst)
+	case avx512:
+		narrowFP4E2M1AVX512(src, dst)
+	default:
+		narrowFP4E2M1Portable(src, dst)
+	}
+}
+
+//go:noescape
+func narrowFP4E2M1AVX2(src []float32, dst []byte)
+
+//go:noescape
+func narrowFP4E2M1AVX512(src []float32, dst []byte)
+
+func widenE8M0(dst []float32, src []byte) {
+	switch current {
+	case avx2:
+		widenE8M0AVX2(dst, src)
+	case avx512:
+		widenE8M0AVX512(dst, src)
+	default:
+		widenE8M0Portable(dst, src)
+	}
+}
+
+//go:noescape
+func widenE8M0AVX2(dst []float32, src []byte)
+
+//go:noescape
+func widenE8M0AVX512(dst []float32, src []byte)
 
 func exp(dst, x []float32, top float32) {
 	switch current {
@@ -533,6 +669,210 @@ func streamBF16AVX2(o *streamOperands)
 //go:noescape
 func streamBF16AVX512(o *streamOperands)
 
+func expandFP8E4M3(dst []float32, codes []byte, scales *scaleRow) {
+	switch current {
+	case avx2:
+		expandFP8E4M3AVX2(dst, codes, scales)
+	case avx512:
+		expandFP8E4M3AVX512(dst, codes, scales)
+	default:
+		expandFP8E4M3Portable(dst, codes, scales)
+	}
+}
+
+//go:noescape
+func expandFP8E4M3AVX2(dst []float32, codes []byte, scales *scaleRow)
+
+//go:noescape
+func expandFP8E4M3AVX512(dst []float32, codes []byte, scales *scaleRow)
+
+func streamScaledFP8E4M3(o *streamOperands) {
+	switch current {
+	case avx2:
+		streamScaledFP8E4M3AVX2(o)
+	case avx512:
+		streamScaledFP8E4M3AVX512(o)
+	default:
+		streamScaledFP8E4M3Portable(o)
+	}
+}
+
+//go:noescape
+func streamScaledFP8E4M3AVX2(o *streamOperands)
+
+//go:noescape
+func streamScaledFP8E4M3AVX512(o *streamOperands)
+
+func streamFP8E4M3(o *streamOperands) {
+	switch current {
+	case avx2:
+		streamFP8E4M3AVX2(o)
+	case avx512:
+		streamFP8E4M3AVX512(o)
+	default:
+		streamFP8E4M3Portable(o)
+	}
+}
+
+//go:noescape
+func streamFP8E4M3AVX2(o *streamOperands)
+
+//go:noescape
+func streamFP8E4M3AVX512(o *streamOperands)
+
+func expandFP8E5M2(dst []float32, codes []byte, scales *scaleRow) {
+	switch current {
+	case avx2:
+		expandFP8E5M2AVX2(dst, codes, scales)
+	case avx512:
+		expandFP8E5M2AVX512(dst, codes, scales)
+	default:
+		expandFP8E5M2Portable(dst, codes, scales)
+	}
+}
+
+//go:noescape
+func expandFP8E5M2AVX2(dst []float32, codes []byte, scales *scaleRow)
+
+//go:noescape
+func expandFP8E5M2AVX512(dst []float32, codes []byte, scales *scaleRow)
+
+func streamScaledFP8E5M2(o *streamOperands) {
+	switch current {
+	case avx2:
+		streamScaledFP8E5M2AVX2(o)
+	case avx512:
+		streamScaledFP8E5M2AVX512(o)
+	default:
+		streamScaledFP8E5M2Portable(o)
+	}
+}
+
+//go:noescape
+func streamScaledFP8E5M2AVX2(o *streamOperands)
+
+//go:noescape
+func streamScaledFP8E5M2AVX512(o *streamOperands)
+
+func streamFP8E5M2(o *streamOperands) {
+	switch current {
+	case avx2:
+		streamFP8E5M2AVX2(o)
+	case avx512:
+		streamFP8E5M2AVX512(o)
+	default:
+		streamFP8E5M2Portable(o)
+	}
+}
+
+//go:noescape
+func streamFP8E5M2AVX2(o *streamOperands)
+
+//go:noescape
+func streamFP8E5M2AVX512(o *streamOperands)
+
+func expandI8(dst []float32, codes []byte, scales *scaleRow) {
+	switch current {
+	case avx2:
+		expandI8AVX2(dst, codes, scales)
+	case avx512:
+		expandI8AVX512(dst, codes, scales)
+	default:
+		expandI8Portable(dst, codes, scales)
+	}
+}
+
+//go:noescape
+func expandI8AVX2(dst []float32, codes []byte, scales *scaleRow)
+
+//go:noescape
+func expandI8AVX512(dst []float32, codes []byte, scales *scaleRow)
+
+func streamScaledI8(o *streamOperands) {
+	switch current {
+	case avx2:
+		streamScaledI8AVX2(o)
+	case avx512:
+		streamScaledI8AVX512(o)
+	default:
+		streamScaledI8Portable(o)
+	}
+}
+
+//go:noescape
+func streamScaledI8AVX2(o *streamOperands)
+
+//go:noescape
+func streamScaledI8AVX512(o *streamOperands)
+
+func streamI8(o *streamOperands) {
+	switch current {
+	case avx2:
+		streamI8AVX2(o)
+	case avx512:
+		streamI8AVX512(o)
+	default:
+		streamI8Portable(o)
+	}
+}
+
+//go:noescape
+func streamI8AVX2(o *streamOperands)
+
+//go:noescape
+func streamI8AVX512(o *streamOperands)
+
+func expandFP4E2M1(dst []float32, codes []byte, scales *scaleRow) {
+	switch current {
+	case avx2:
+		expandFP4E2M1AVX2(dst, codes, scales)
+	case avx512:
+		expandFP4E2M1AVX512(dst, codes, scales)
+	default:
+		expandFP4E2M1Portable(dst, codes, scales)
+	}
+}
+
+//go:noescape
+func expandFP4E2M1AVX2(dst []float32, codes []byte, scales *scaleRow)
+
+//go:noescape
+func expandFP4E2M1AVX512(dst []float32, codes []byte, scales *scaleRow)
+
+func streamScaledFP4E2M1(o *streamOperands) {
+	switch current {
+	case avx2:
+		streamScaledFP4E2M1AVX2(o)
+	case avx512:
+		streamScaledFP4E2M1AVX512(o)
+	default:
+		streamScaledFP4E2M1Portable(o)
+	}
+}
+
+//go:noescape
+func streamScaledFP4E2M1AVX2(o *streamOperands)
+
+//go:noescape
+func streamScaledFP4E2M1AVX512(o *streamOperands)
+
+func transpose1(dst, src []byte, stride int) {
+	switch current {
+	case avx2:
+		transpose1AVX2(dst, src, stride)
+	case avx512:
+		transpose1AVX512(dst, src, stride)
+	default:
+		transpose1Portable(dst, src, stride)
+	}
+}
+
+//go:noescape
+func transpose1AVX2(dst, src []byte, stride int)
+
+//go:noescape
+func transpose1AVX512(dst, src []byte, stride int)
+
 func transpose2(dst, src []byte, stride int) {
 	switch current {
 	case avx2:
@@ -685,3 +1025,241 @@ func addStepsAVX2(dst []int64, src []float32, offset float64, largest *uint32)
 
 //go:noescape
 func addStepsAVX512(dst []int64, src []float32, offset float64, largest *uint32)
+
+func groupMaxima(x, entries []float32, group int) {
+	switch current {
+	case avx2:
+		groupMaximaAVX2(x, entries, group)
+	case avx512:
+		groupMaximaAVX512(x, entries, group)
+	default:
+		groupMaximaPortable(x, entries, group)
+	}
+}
+
+//go:noescape
+func groupMaximaAVX2(x, entries []float32, group int)
+
+//go:noescape
+func groupMaximaAVX512(x, entries []float32, group int)
+
+func scaleGroups(x, entries []float32, group int) {
+	switch current {
+	case avx2:
+		scaleGroupsAVX2(x, entries, group)
+	case avx512:
+		scaleGroupsAVX512(x, entries, group)
+	default:
+		scaleGroupsPortable(x, entries, group)
+	}
+}
+
+//go:noescape
+func scaleGroupsAVX2(x, entries []float32, group int)
+
+//go:noescape
+func scaleGroupsAVX512(x, entries []float32, group int)
+
+func quantiseFP8E4M3(x, entries []float32, group int, dst []byte) {
+	switch current {
+	case avx2:
+		quantiseFP8E4M3AVX2(x, entries, group, dst)
+	case avx512:
+		quantiseFP8E4M3AVX512(x, entries, group, dst)
+	default:
+		quantiseFP8E4M3Portable(x, entries, group, dst)
+	}
+}
+
+//go:noescape
+func quantiseFP8E4M3AVX2(x, entries []float32, group int, dst []byte)
+
+//go:noescape
+func quantiseFP8E4M3AVX512(x, entries []float32, group int, dst []byte)
+
+func quantiseFP8E5M2(x, entries []float32, group int, dst []byte) {
+	switch current {
+	case avx2:
+		quantiseFP8E5M2AVX2(x, entries, group, dst)
+	case avx512:
+		quantiseFP8E5M2AVX512(x, entries, group, dst)
+	default:
+		quantiseFP8E5M2Portable(x, entries, group, dst)
+	}
+}
+
+//go:noescape
+func quantiseFP8E5M2AVX2(x, entries []float32, group int, dst []byte)
+
+//go:noescape
+func quantiseFP8E5M2AVX512(x, entries []float32, group int, dst []byte)
+
+func quantiseI8(x, entries []float32, group int, dst []byte) {
+	switch current {
+	case avx2:
+		quantiseI8AVX2(x, entries, group, dst)
+	case avx512:
+		quantiseI8AVX512(x, entries, group, dst)
+	default:
+		quantiseI8Portable(x, entries, group, dst)
+	}
+}
+
+//go:noescape
+func quantiseI8AVX2(x, entries []float32, group int, dst []byte)
+
+//go:noescape
+func quantiseI8AVX512(x, entries []float32, group int, dst []byte)
+
+func quantiseFP4E2M1(x, entries []float32, group int, dst []byte) {
+	switch current {
+	case avx2:
+		quantiseFP4E2M1AVX2(x, entries, group, dst)
+	case avx512:
+		quantiseFP4E2M1AVX512(x, entries, group, dst)
+	default:
+		quantiseFP4E2M1Portable(x, entries, group, dst)
+	}
+}
+
+//go:noescape
+func quantiseFP4E2M1AVX2(x, entries []float32, group int, dst []byte)
+
+//go:noescape
+func quantiseFP4E2M1AVX512(x, entries []float32, group int, dst []byte)
+
+func totalF32(o *totalOperands) {
+	switch current {
+	case avx2:
+		totalF32AVX2(o)
+	case avx512:
+		totalF32AVX512(o)
+	default:
+		totalF32Portable(o)
+	}
+}
+
+//go:noescape
+func totalF32AVX2(o *totalOperands)
+
+//go:noescape
+func totalF32AVX512(o *totalOperands)
+
+func affineF32(x, weight, bias []float32, r float32, largest *float32) {
+	switch current {
+	case avx2:
+		affineF32AVX2(x, weight, bias, r, largest)
+	case avx512:
+		affineF32AVX512(x, weight, bias, r, largest)
+	default:
+		affineF32Portable(x, weight, bias, r, largest)
+	}
+}
+
+//go:noescape
+func affineF32AVX2(x, weight, bias []float32, r float32, largest *float32)
+
+//go:noescape
+func affineF32AVX512(x, weight, bias []float32, r float32, largest *float32)
+
+func totalF16(o *totalOperands) {
+	switch current {
+	case avx2:
+		totalF16AVX2(o)
+	case avx512:
+		totalF16AVX512(o)
+	default:
+		totalF16Portable(o)
+	}
+}
+
+//go:noescape
+func totalF16AVX2(o *totalOperands)
+
+//go:noescape
+func totalF16AVX512(o *totalOperands)
+
+func affineF16(x, weight, bias []float32, r float32, largest *float32) {
+	switch current {
+	case avx2:
+		affineF16AVX2(x, weight, bias, r, largest)
+	case avx512:
+		affineF16AVX512(x, weight, bias, r, largest)
+	default:
+		affineF16Portable(x, weight, bias, r, largest)
+	}
+}
+
+//go:noescape
+func affineF16AVX2(x, weight, bias []float32, r float32, largest *float32)
+
+//go:noescape
+func affineF16AVX512(x, weight, bias []float32, r float32, largest *float32)
+
+func totalBF16(o *totalOperands) {
+	switch current {
+	case avx2:
+		totalBF16AVX2(o)
+	case avx512:
+		totalBF16AVX512(o)
+	default:
+		totalBF16Portable(o)
+	}
+}
+
+//go:noescape
+func totalBF16AVX2(o *totalOperands)
+
+//go:noescape
+func totalBF16AVX512(o *totalOperands)
+
+func affineBF16(x, weight, bias []float32, r float32, largest *float32) {
+	switch current {
+	case avx2:
+		affineBF16AVX2(x, weight, bias, r, largest)
+	case avx512:
+		affineBF16AVX512(x, weight, bias, r, largest)
+	default:
+		affineBF16Portable(x, weight, bias, r, largest)
+	}
+}
+
+//go:noescape
+func affineBF16AVX2(x, weight, bias []float32, r float32, largest *float32)
+
+//go:noescape
+func affineBF16AVX512(x, weight, bias []float32, r float32, largest *float32)
+
+func totalI32(o *totalOperands) {
+	switch current {
+	case avx2:
+		totalI32AVX2(o)
+	case avx512:
+		totalI32AVX512(o)
+	default:
+		totalI32Portable(o)
+	}
+}
+
+//go:noescape
+func totalI32AVX2(o *totalOperands)
+
+//go:noescape
+func totalI32AVX512(o *totalOperands)
+
+func totalI64(o *totalOperands) {
+	switch current {
+	case avx2:
+		totalI64AVX2(o)
+	case avx512:
+		totalI64AVX512(o)
+	default:
+		totalI64Portable(o)
+	}
+}
+
+//go:noescape
+func totalI64AVX2(o *totalOperands)
+
+//go:noescape
+func totalI64AVX512(o *totalOperands)

@@ -30,6 +30,8 @@ func sum(x []float32, s *subtotals) { sumPortable(x, s) }
 
 func sumSquares(x []float32, s *subtotals, centre float64) { sumSquaresPortable(x, s, centre) }
 
+func squares(x []float32, s *subtotals) { squaresPortable(x, s) }
+
 func absMax(x []float32, m *float32) { absMaxPortable(x, m) }
 
 func largest(x []float32, m *float32) { largestPortable(x, m) }
@@ -45,6 +47,20 @@ func narrowBF16(src []float32, dst []byte) { narrowBF16Portable(src, dst) }
 func widenFP8E4M3(dst []float32, src []byte) { widenFP8E4M3Portable(dst, src) }
 
 func narrowFP8E4M3(src []float32, dst []byte) { narrowFP8E4M3Portable(src, dst) }
+
+func widenFP8E5M2(dst []float32, src []byte) { widenFP8E5M2Portable(dst, src) }
+
+func narrowFP8E5M2(src []float32, dst []byte) { narrowFP8E5M2Portable(src, dst) }
+
+func widenI8(dst []float32, src []byte) { widenI8Portable(dst, src) }
+
+func narrowI8(src []float32, dst []byte) { narrowI8Portable(src, dst) }
+
+func widenFP4E2M1(dst []float32, src []byte) { widenFP4E2M1Portable(dst, src) }
+
+func narrowFP4E2M1(src []float32, dst []byte) { narrowFP4E2M1Portable(src, dst) }
+
+func widenE8M0(dst []float32, src []byte) { widenE8M0Portable(dst, src) }
 
 func exp(dst, x []float32, top float32) { expPortable(dst, x, top) }
 
@@ -68,6 +84,36 @@ func productBF16(o *operands) { productBF16Portable(o) }
 
 func streamBF16(o *streamOperands) { streamBF16Portable(o) }
 
+func expandFP8E4M3(dst []float32, codes []byte, scales *scaleRow) {
+	expandFP8E4M3Portable(dst, codes, scales)
+}
+
+func streamScaledFP8E4M3(o *streamOperands) { streamScaledFP8E4M3Portable(o) }
+
+func streamFP8E4M3(o *streamOperands) { streamFP8E4M3Portable(o) }
+
+func expandFP8E5M2(dst []float32, codes []byte, scales *scaleRow) {
+	expandFP8E5M2Portable(dst, codes, scales)
+}
+
+func streamScaledFP8E5M2(o *streamOperands) { streamScaledFP8E5M2Portable(o) }
+
+func streamFP8E5M2(o *streamOperands) { streamFP8E5M2Portable(o) }
+
+func expandI8(dst []float32, codes []byte, scales *scaleRow) { expandI8Portable(dst, codes, scales) }
+
+func streamScaledI8(o *streamOperands) { streamScaledI8Portable(o) }
+
+func streamI8(o *streamOperands) { streamI8Portable(o) }
+
+func expandFP4E2M1(dst []float32, codes []byte, scales *scaleRow) {
+	expandFP4E2M1Portable(dst, codes, scales)
+}
+
+func streamScaledFP4E2M1(o *streamOperands) { streamScaledFP4E2M1Portable(o) }
+
+func transpose1(dst, src []byte, stride int) { transpose1Portable(dst, src, stride) }
+
 func transpose2(dst, src []byte, stride int) { transpose2Portable(dst, src, stride) }
 
 func transpose4(dst, src []byte, stride int) { transpose4Portable(dst, src, stride) }
@@ -87,3 +133,45 @@ func decodeQ4(dst []float32, src []byte, limit float32) { decodeQ4Portable(dst, 
 func addSteps(dst []int64, src []float32, offset float64, largest *uint32) {
 	addStepsPortable(dst, src, offset, largest)
 }
+
+func groupMaxima(x, entries []float32, group int) { groupMaximaPortable(x, entries, group) }
+
+func scaleGroups(x, entries []float32, group int) { scaleGroupsPortable(x, entries, group) }
+
+func quantiseFP8E4M3(x, entries []float32, group int, dst []byte) {
+	quantiseFP8E4M3Portable(x, entries, group, dst)
+}
+
+func quantiseFP8E5M2(x, entries []float32, group int, dst []byte) {
+	quantiseFP8E5M2Portable(x, entries, group, dst)
+}
+
+func quantiseI8(x, entries []float32, group int, dst []byte) {
+	quantiseI8Portable(x, entries, group, dst)
+}
+
+func quantiseFP4E2M1(x, entries []float32, group int, dst []byte) {
+	quantiseFP4E2M1Portable(x, entries, group, dst)
+}
+
+func totalF32(o *totalOperands) { totalF32Portable(o) }
+
+func affineF32(x, weight, bias []float32, r float32, largest *float32) {
+	affineF32Portable(x, weight, bias, r, largest)
+}
+
+func totalF16(o *totalOperands) { totalF16Portable(o) }
+
+func affineF16(x, weight, bias []float32, r float32, largest *float32) {
+	affineF16Portable(x, weight, bias, r, largest)
+}
+
+func totalBF16(o *totalOperands) { totalBF16Portable(o) }
+
+func affineBF16(x, weight, bias []float32, r float32, largest *float32) {
+	affineBF16Portable(x, weight, bias, r, largest)
+}
+
+func totalI32(o *totalOperands) { totalI32Portable(o) }
+
+func totalI64(o *totalOperands) { totalI64Portable(o) }

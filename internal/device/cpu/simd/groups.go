@@ -1,27 +1,97 @@
 package simd
 
-// The functions here cut x into groups of so many elements, the last perhaps
-// short, and give each an entry of another slice.
+import "github.com/weft/weft/dtype"
+
+// The functions here cut x into groups, the last perhaps short, and give each an
+// entry of another slice. A group is a multiple of 16 elements, or 0 for all of x.
+
+// grouping checks that there is an entry for each group. It returns the size of
+// one, and the entry of the last, which holds any tail.
+func grouping(x, entries []float32, group int) (int, []float32) {
+	if group == 0 {
+		return len(x), entries[:1:len(entries)]
+	}
+	if len(x) == 0 {
+		return group, nil
+	}
+	last := (len(x) - 1) / group
+	return group, entries[last : last+1 : len(entries)]
+}
 
 // GroupMaxima sets each entry to its group's [AbsMax].
-func GroupMaxima(entries, x []float32, group int) {
-	for i := range entries {
-		entries[i] = AbsMax(x[i*group : min((i+1)*group, len(x))])
+func GroupMaxima(x, entries []float32, group int) {
+	group, last := grouping(x, entries, group)
+	n := whole(len(x))
+	clear(last)
+	groupMaxima(x[:n], entries, group)
+	if n < len(x) {
+		absMaxPortable(x[n:], &last[0])
 	}
 }
 
 // ScaleGroups multiplies each group by its entry.
-func ScaleGroups(entries, x []float32, group int) {
-	for i, s := range entries {
-		part := x[i*group : min((i+1)*group, len(x))]
-		Scale(part, part, s)
+func ScaleGroups(x, entries []float32, group int) {
+	group, last := grouping(x, entries, group)
+	n := whole(len(x))
+	scaleGroups(x[:n], entries, group)
+	scaleGroupsPortable(x[n:], last, group)
+}
+
+// Quantise divides each group by its entry, and narrows the quotients to codes.
+func Quantise(dst []byte, x, entries []float32, group int, t dtype.Type) {
+	group, last := grouping(x, entries, group)
+	n := whole(len(x))
+	dst = dst[:t.Bytes(len(x)):len(dst)]
+	switch t {
+	case dtype.FP8E4M3:
+		quantiseFP8E4M3(x[:n], entries, group, dst)
+	case dtype.FP8E5M2:
+		quantiseFP8E5M2(x[:n], entries, group, dst)
+	case dtype.I8:
+		quantiseI8(x[:n], entries, group, dst)
+	case dtype.FP4E2M1:
+		quantiseFP4E2M1(x[:n], entries, group, dst)
+	default:
+		panic(unsupported(t))
+	}
+	quantisePortable(x[n:], last, group, dst[t.Bytes(n):], t)
+}
+
+func groupMaximaPortable(x, entries []float32, group int) {
+	for i := 0; i*group < len(x); i++ {
+		entries[i] = 0
+		absMaxPortable(x[i*group:min((i+1)*group, len(x))], &entries[i])
 	}
 }
 
-// DivideGroups divides each group by its entry.
-func DivideGroups(entries, x []float32, group int) {
-	for i, s := range entries {
+func scaleGroupsPortable(x, entries []float32, group int) {
+	for i := 0; i*group < len(x); i++ {
 		part := x[i*group : min((i+1)*group, len(x))]
-		Divide(part, part, s)
+		scalePortable(part, part, entries[i])
+	}
+}
+
+func quantiseFP8E4M3Portable(x, entries []float32, group int, dst []byte) {
+	quantisePortable(x, entries, group, dst, dtype.FP8E4M3)
+}
+
+func quantiseFP8E5M2Portable(x, entries []float32, group int, dst []byte) {
+	quantisePortable(x, entries, group, dst, dtype.FP8E5M2)
+}
+
+func quantiseI8Portable(x, entries []float32, group int, dst []byte) {
+	quantisePortable(x, entries, group, dst, dtype.I8)
+}
+
+func quantiseFP4E2M1Portable(x, entries []float32, group int, dst []byte) {
+	quantisePortable(x, entries, group, dst, dtype.FP4E2M1)
+}
+
+func quantisePortable(x, entries []float32, group int, dst []byte, t dtype.Type) {
+	for i := 0; i < len(x); i += block {
+		var scratch [block]float32
+		quotients := scratch[:min(block, len(x)-i)]
+		dividePortable(quotients, x[i:], entries[i/group])
+		Narrow(dst[t.Bytes(i):], quotients, t)
 	}
 }

@@ -138,14 +138,13 @@ func TestTranspose(t *testing.T) {
 	eachSet(t, func(t *testing.T) {
 		eachSide(t, 1<<14, func(f [4]fence) {
 			r := seeded()
-			random := func(n int) []byte { return bytesOf(normals(r, n/4+1))[:n] }
-			for _, size := range []int{2, 4} {
+			for _, size := range []int{1, 2, 4} {
 				for _, rows := range []int{0, 1, Panel - 1, Panel} {
 					for depth := range longest {
 						stride := depth + r.IntN(3)
 						// A spare byte at the end puts the source off its alignment.
-						src := place(f[0], random(extent(rows, stride, depth)*size+depth%2))
-						want := random(depth * Panel * size)
+						src := place(f[0], noise(r, extent(rows, stride, depth)*size+depth%2))
+						want := noise(r, depth*Panel*size)
 						got := place(f[1], want)
 						for i := range rows * depth {
 							row, k := i/depth, i%depth

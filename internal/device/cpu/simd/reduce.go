@@ -24,7 +24,11 @@ func Sum(x []float32) float64 {
 func SumSquares(x []float32, centre float64) float64 {
 	var s subtotals
 	n := whole(len(x))
-	sumSquares(x[:n], &s, centre)
+	if centre == 0 {
+		squares(x[:n], &s)
+	} else {
+		sumSquares(x[:n], &s, centre)
+	}
 	sumSquaresPortable(x[n:], &s, centre)
 	return s.total()
 }
@@ -54,6 +58,8 @@ func sumPortable(x []float32, s *subtotals) {
 		s[i%block] += float64(v)
 	}
 }
+
+func squaresPortable(x []float32, s *subtotals) { sumSquaresPortable(x, s, 0) }
 
 func sumSquaresPortable(x []float32, s *subtotals, centre float64) {
 	for i, v := range x {

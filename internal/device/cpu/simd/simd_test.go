@@ -60,7 +60,7 @@ var (
 	inf      = float32(math.Inf(1))
 	nan      = float32(math.NaN())
 	specials = []float32{
-		0, math.Float32frombits(1 << 31), 1, -1, inf, -inf, nan, math.Float32frombits(0xff800001),
+		0, math.Float32frombits(1 << 31), 1, -1, inf, -inf, nan, math.Float32frombits(0xff800001), math.Float32frombits(0x7fffffff),
 		math.MaxFloat32, -math.MaxFloat32, math.SmallestNonzeroFloat32, 0x1p-126,
 	}
 )
@@ -73,6 +73,14 @@ func normals(r *rand.Rand, n int) []float32 {
 		x[i] = float32(r.NormFloat64())
 	}
 	return x
+}
+
+func noise(r *rand.Rand, n int) []byte {
+	b := make([]byte, n)
+	for i := range b {
+		b[i] = byte(r.Uint32())
+	}
+	return b
 }
 
 // awkward is normals, of which about half give way to special values.
@@ -140,6 +148,13 @@ func TestShortSlicesPanic(t *testing.T) {
 			"Widen":     func() { Widen(long, codes, dtype.BF16) },
 			"Narrow":    func() { Narrow(codes, long, dtype.F16) },
 			"Transpose": func() { Transpose(codes, bytesOf(long), 2, Panel, 2, 2) },
+			"Total": func() {
+				(&Total{Sources: [][]byte{bytesOf(long), codes}, Values: long, Count: 2 * Panel, Type: dtype.F16}).Run()
+			},
+			"Affine":      func() { Affine(long, long, short, 1, dtype.F32) },
+			"GroupMaxima": func() { GroupMaxima(long, short[:1], Panel) },
+			"Quantise":    func() { Quantise(codes[:Panel], long, short, 0, dtype.I8) },
+			"Expand":      func() { Expand(long, codes[:Panel], dtype.I8, nil) },
 			"Product W": func() {
 				(&Product{Dst: long, X: long, W: codes, WStride: Panel, Rows: 1, Depth: 2, Type: dtype.F16}).Run()
 			},

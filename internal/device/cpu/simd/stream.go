@@ -51,6 +51,7 @@ type streamOperands struct {
 	sums                         *StreamSums
 	x                            *float32
 	w                            [StreamPanels]*byte
+	scales                       [StreamPanels]*scaleRow // right after w
 	xStride, rows, panels, depth int
 }
 
@@ -63,7 +64,7 @@ func (s *Stream) Run() {
 	_, _ = &s.Sums[:StreamRows(s.Type)][s.Rows-1], s.X[(s.Rows-1)*s.XStride+s.Depth-1]
 	o := streamOperands{sums: s.Sums, x: &s.X[0], xStride: 4 * s.XStride, rows: s.Rows, panels: s.Panels, depth: whole(s.Depth)}
 	for i, w := range s.W[:s.Panels] {
-		_, o.w[i] = w[s.Depth*rowBytes-1], &w[0]
+		_, o.w[i], o.scales[i] = w[s.Depth*rowBytes-1], &w[0], s.Scales[i]
 	}
 	switch s.Type {
 	case dtype.F32:
@@ -73,29 +74,65 @@ func (s *Stream) Run() {
 	case dtype.BF16:
 		streamBF16(&o)
 	default:
-		o.depth = 0
+		streamCodes(&o, s.Type)
 	}
 	if o.depth == s.Depth {
 		return
 	}
-	for i := range s.Panels {
-		s.streamExpanded(i, o.depth)
+	o.runWidened(o.depth, s.Depth, s.Type)
+}
+
+func streamCodes(o *streamOperands, t dtype.Type) {
+	switch scaled := o.scales[0] != nil; {
+	case t == dtype.FP8E4M3 && scaled:
+		streamScaledFP8E4M3(o)
+	case t == dtype.FP8E4M3:
+		streamFP8E4M3(o)
+	case t == dtype.FP8E5M2 && scaled:
+		streamScaledFP8E5M2(o)
+	case t == dtype.FP8E5M2:
+		streamFP8E5M2(o)
+	case t == dtype.I8 && scaled:
+		streamScaledI8(o)
+	case t == dtype.I8:
+		streamI8(o)
+	case t == dtype.FP4E2M1 && scaled:
+		streamScaledFP4E2M1(o)
+	default:
+		panic(unsupported(t))
 	}
 }
 
-func streamF32Portable(o *streamOperands)  { streamPortable(o, dtype.F32) }
-func streamF16Portable(o *streamOperands)  { streamPortable(o, dtype.F16) }
-func streamBF16Portable(o *streamOperands) { streamPortable(o, dtype.BF16) }
+func streamF32Portable(o *streamOperands)           { o.runWidened(0, o.depth, dtype.F32) }
+func streamF16Portable(o *streamOperands)           { o.runWidened(0, o.depth, dtype.F16) }
+func streamBF16Portable(o *streamOperands)          { o.runWidened(0, o.depth, dtype.BF16) }
+func streamFP8E4M3Portable(o *streamOperands)       { o.runWidened(0, o.depth, dtype.FP8E4M3) }
+func streamFP8E5M2Portable(o *streamOperands)       { o.runWidened(0, o.depth, dtype.FP8E5M2) }
+func streamI8Portable(o *streamOperands)            { o.runWidened(0, o.depth, dtype.I8) }
+func streamScaledFP8E4M3Portable(o *streamOperands) { o.runWidened(0, o.depth, dtype.FP8E4M3) }
+func streamScaledFP8E5M2Portable(o *streamOperands) { o.runWidened(0, o.depth, dtype.FP8E5M2) }
+func streamScaledI8Portable(o *streamOperands)      { o.runWidened(0, o.depth, dtype.I8) }
+func streamScaledFP4E2M1Portable(o *streamOperands) { o.runWidened(0, o.depth, dtype.FP4E2M1) }
 
-// streamPortable takes no turns, as it does not wait on memory.
-func streamPortable(o *streamOperands, t dtype.Type) {
+// runWidened takes a range of the inputs by way of float32. It takes no turns,
+// as it does not wait on memory.
+func (o *streamOperands) runWidened(first, end int, t dtype.Type) {
 	const stride = 4 * StreamPanels * Panel
+	var slab [2 * block * Panel]float32
 	for i, w := range o.w[:o.panels] {
-		sums := &o.sums[0][i][0]
-		productPortable(&operands{
-			dst: sums, start: sums, x: o.x, w: w,
-			dstStride: stride, startStride: stride, xStride: o.xStride, wStride: Panel * t.Size(),
-			rows: o.rows, depth: o.depth,
-		}, t)
+		sums, panel := &o.sums[0][i][0], unsafe.Slice(w, t.Bytes(end*Panel))
+		for k := first; k < end; k += 2 * block {
+			depth := min(2*block, end-k)
+			if t.IsFloat() {
+				Widen(slab[:depth*Panel], panel[t.Bytes(k*Panel):], t)
+			} else {
+				Expand(slab[:depth*Panel], panel[t.Bytes(k*Panel):], t, o.scales[i])
+			}
+			productF32(&operands{
+				dst: sums, start: sums, x: &unsafe.Slice(o.x, end)[k], w: &bytesOf(slab[:])[0],
+				dstStride: stride, startStride: stride, xStride: o.xStride, wStride: 4 * Panel,
+				rows: o.rows, depth: depth,
+			})
+		}
 	}
 }

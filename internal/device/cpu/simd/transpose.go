@@ -9,17 +9,24 @@ func Transpose(dst, src []byte, size, rows, depth, stride int) {
 	}
 	_, _ = dst[((depth-1)*Panel+rows)*size-1], src[((rows-1)*stride+depth)*size-1]
 	n := 0
-	if rows == Panel && size > 1 {
+	if rows == Panel {
 		n = whole(depth)
-		if size == 2 {
+		switch size {
+		case 1:
+			transpose1(dst[:n*Panel], src, stride)
+		case 2:
 			transpose2(dst[:n*Panel*size], src, stride*size)
-		} else {
+		default:
 			transpose4(dst[:n*Panel*size], src, stride*size)
 		}
 	}
 	if n < depth {
 		transposePortable(dst[n*Panel*size:], src[n*size:], size, rows, depth-n, stride*size)
 	}
+}
+
+func transpose1Portable(dst, src []byte, stride int) {
+	transposePortable(dst, src, 1, Panel, len(dst)/Panel, stride)
 }
 
 func transpose2Portable(dst, src []byte, stride int) {

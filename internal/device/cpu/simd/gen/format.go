@@ -1,104 +1,200 @@
 package main
 
-import "github.com/mmcloughlin/avo/operand"
+import (
+	"math"
 
-// A codec is how a type's elements become a vector of float32, and back. Its
-// load is the only way that a kernel reads a weight.
+	"github.com/mmcloughlin/avo/operand"
+)
+
+// A codec is how a type's elements become a vector of float32, and back.
 type codec struct {
 	name  string
-	size  int
+	bits  int
 	load  func(*emitter, operand.Mem) vector
 	store func(*emitter, vector, operand.Mem)
 }
 
 var (
-	f32  = codec{"F32", 4, func(e *emitter, m operand.Mem) vector { return e.load(m) }, nil}
-	f16  = codec{"F16", 2, loadF16, storeF16}
-	bf16 = codec{"BF16", 2, loadBF16, storeBF16}
-	e4m3 = codec{"FP8E4M3", 1, loadE4M3, storeE4M3}
+	f32  = codec{"F32", 32, func(e *emitter, m operand.Mem) vector { return e.load(m) }, func(e *emitter, x vector, m operand.Mem) { e.VMOVUPS(x, m) }}
+	f16  = codec{"F16", 16, loadF16, storeF16}
+	bf16 = codec{"BF16", 16, loadBF16, storeBF16}
+	e4m3 = codec{"FP8E4M3", 8, loadE4M3, storeE4M3}
+	e5m2 = codec{"FP8E5M2", 8, loadE5M2, storeE5M2}
+	i8   = codec{"I8", 8, loadI8, storeI8}
+	e2m1 = codec{"FP4E2M1", 4, loadE2M1, storeE2M1}
+	e8m0 = codec{"E8M0", 8, loadE8M0, nil}
 )
 
 func conversions() (kernels []kernel) {
-	for _, c := range []codec{f16, bf16, e4m3} {
-		kernels = append(kernels,
-			kernel{"widen" + c.name, "dst []float32, src []byte", func(e *emitter) {
-				e.blocks([]array{{"dst", 4}, {"src", c.size}}, e.lanes, func(_ int, at []operand.Mem) {
-					e.VMOVUPS(c.load(e, at[1]), at[0])
-				})
-			}},
-			kernel{"narrow" + c.name, "src []float32, dst []byte", func(e *emitter) {
-				e.blocks([]array{{"src", 4}, {"dst", c.size}}, e.lanes, func(_ int, at []operand.Mem) {
-					c.store(e, e.load(at[0]), at[1])
-				})
-			}},
-		)
+	for _, c := range []codec{f16, bf16, e4m3, e5m2, i8, e2m1, e8m0} {
+		kernels = append(kernels, kernel{"widen" + c.name, "dst []float32, src []byte", func(e *emitter) {
+			e.blocks([]array{{"dst", 32}, {"src", c.bits}}, e.lanes, func(_ int, at []operand.Mem) {
+				e.VMOVUPS(c.load(e, at[1]), at[0])
+			})
+		}})
+		if c.store == nil {
+			continue
+		}
+		kernels = append(kernels, kernel{"narrow" + c.name, "src []float32, dst []byte", func(e *emitter) {
+			e.blocks([]array{{"src", 32}, {"dst", c.bits}}, e.lanes, func(_ int, at []operand.Mem) {
+				c.store(e, e.load(at[0]), at[1])
+			})
+		}})
 	}
 	return kernels
 }
 
+const nearestEven = operand.U8(0)
+
 func loadF16(e *emitter, m operand.Mem) vector { return e.unary(e.VCVTPH2PS, m) }
 
-func storeF16(e *emitter, x vector, m operand.Mem) {
-	const nearestEven = 0
-	e.VCVTPS2PH(operand.U8(nearestEven), x, m)
-}
+func storeF16(e *emitter, x vector, m operand.Mem) { e.VCVTPS2PH(nearestEven, x, m) }
 
 func loadBF16(e *emitter, m operand.Mem) vector { return e.left(e.unary(e.VPMOVZXWD, m), 16) }
 
 func storeBF16(e *emitter, x vector, m operand.Mem) {
-	e.storeCodes(e.choose(x, unordered, x, e.bits(0x7fc0), e.shiftEven(x, 16)), 2, m)
+	e.storeCodes(e.choose(x, unordered, x, e.bits(0x7fc0), e.right(e.carryBF16(x), 16)), 2, m)
 }
 
-// E4M3's exponent bias is 120 below float32's. Its 8 lowest codes are multiples
-// of e4m3Step.
-const (
-	e4m3Rebias = 120 << 23
-	e4m3Step   = 0x1p-9
+// carryBF16 rounds the upper half of x to nearest even. It may spoil a NaN
+// whose lower half is not zero.
+func (e *emitter) carryBF16(x vector) vector {
+	return e.addInt(e.addInt(x, e.bits(0x7fff)), e.and(e.right(x, 16), e.bits(1)))
+}
+
+// A minifloat is a type of code with a sign, an exponent and a fraction.
+type minifloat struct {
+	bits, fraction uint8
+	bias           uint32
+	largest        float32
+}
+
+var (
+	miniE4M3 = minifloat{8, 3, 7, 448}
+	miniE5M2 = minifloat{8, 2, 15, 57344}
+	miniE2M1 = minifloat{4, 1, 1, 6}
 )
 
+func (f minifloat) magnitudes() uint32 { return 1<<(f.bits-1) - 1 }
+
+// decode takes every code for a number, and also returns its magnitude's bits as
+// one. Whatever lies above the code in a lane is ignored.
+func (f minifloat) decode(e *emitter, b vector) (x, number vector) {
+	code := e.and(b, e.bits(f.magnitudes()))
+	number = e.unary(e.VCVTDQ2PS, code)
+	normal := e.addInt(e.left(code, 23-f.fraction), e.bits((127-f.bias)<<23))
+	step := math.Float32frombits((128 - f.bias - uint32(f.fraction)) << 23)
+	x = e.choose(number, less, e.float(float32(int(1)<<f.fraction)), e.mul(number, e.float(step)), normal)
+	return e.or(x, e.left(e.xor(b, code), 32-f.bits)), number
+}
+
+// encode rounds by adding a float whose last place is the distance between the
+// codes near x. The sum's low bits then count those steps, from the exponent
+// below, and the addend's own low bits take away the difference in bias.
+func (f minifloat) encode(e *emitter, x vector, nan uint32) vector {
+	drop, lowest := 23-f.fraction, 128-f.bias
+	a := e.min(e.abs(x), e.float(f.largest))
+	power := e.maxUint(e.and(a, e.bits(0x7f800000)), e.bits(lowest<<23))
+	addend := e.addInt(power, e.bits(uint32(drop)<<23|-(lowest<<f.fraction)&f.magnitudes()))
+	code := e.and(e.addInt(e.add(a, addend), e.right(power, drop)), e.bits(f.magnitudes()))
+	code = e.or(code, e.and(e.right(x, 32-f.bits), e.bits(f.magnitudes()+1)))
+	return e.choose(x, unordered, x, e.bits(nan), code)
+}
+
 func loadE4M3(e *emitter, m operand.Mem) vector {
-	b := e.unary(e.VPMOVZXBD, m)
-	code := e.and(b, e.bits(0x7f))
-	number := e.unary(e.VCVTDQ2PS, code)
-	normal := e.addInt(e.left(code, 20), e.bits(e4m3Rebias))
-	x := e.choose(number, less, e.float(8), e.mul(number, e.float(e4m3Step)), normal)
-	x = e.choose(number, equal, e.float(0x7f), e.bits(0x7fc00000), x)
-	return e.or(x, e.left(e.xor(b, code), 24))
+	x, number := miniE4M3.decode(e, e.unary(e.VPMOVZXBD, m))
+	return e.choose(number, equal, e.float(0x7f), e.bits(0x7fc00000), x)
 }
 
-func storeE4M3(e *emitter, x vector, m operand.Mem) {
-	a := e.min(e.abs(x), e.float(448))
-	normal := e.shiftEven(e.subInt(a, e.bits(e4m3Rebias)), 20)
-	// The last place of this sum is one step, so the addition does the rounding.
-	offset := e.float(e4m3Step * (1 << 23))
-	code := e.choose(a, less, e.float(8*e4m3Step), e.subInt(e.add(a, offset), offset), normal)
-	code = e.or(code, e.left(e.right(x, 31), 7))
-	e.storeCodes(e.choose(x, unordered, x, e.bits(0x7f), code), 1, m)
+func storeE4M3(e *emitter, x vector, m operand.Mem) { e.storeCodes(miniE4M3.encode(e, x, 0x7f), 1, m) }
+
+func loadE5M2(e *emitter, m operand.Mem) vector { return e.asF16(m, 8, 0, 0xffff) }
+
+func storeE5M2(e *emitter, x vector, m operand.Mem) { e.storeCodes(miniE5M2.encode(e, x, 0x7f), 1, m) }
+
+func loadI8(e *emitter, m operand.Mem) vector {
+	v := e.unary(e.VPMOVSXBD, m)
+	e.VCVTDQ2PS(v, v)
+	return v
 }
 
-// shiftEven is v / 2^n, rounded to nearest even.
-func (e *emitter) shiftEven(v vector, n uint8) vector {
-	odd := e.and(e.right(v, n), e.bits(1))
-	return e.right(e.addInt(e.addInt(v, e.bits(1<<(n-1)-1)), odd), n)
+func storeI8(e *emitter, x vector, m operand.Mem) {
+	x = e.max(e.min(e.choose(x, unordered, x, e.bits(0), x), e.float(127)), e.float(-127))
+	e.storeCodes(e.and(e.unary(e.VCVTPS2DQ, x), e.bits(0xff)), 1, m)
+}
+
+// loadE2M1 gives each byte two lanes, and shifts its upper half into the second.
+func loadE2M1(e *emitter, m operand.Mem) vector {
+	pairs := e.unary(e.VPMOVZXBQ, m)
+	x, _ := miniE2M1.decode(e, e.or(pairs, e.binary(e.VPSLLQ, pairs, operand.U8(28))))
+	return x
+}
+
+func storeE2M1(e *emitter, x vector, m operand.Mem) {
+	pairs := e.packBytes(miniE2M1.encode(e, x, 0))
+	e.VPMADDUBSW(e.bits(0x1001_1001).AsX(), pairs, pairs) // even + 16·odd
+	e.VPACKUSWB(pairs, pairs, pairs)
+	if e.wide() {
+		e.VMOVQ(pairs, m)
+	} else {
+		e.VMOVD(pairs, m)
+	}
+}
+
+// loadE8M0 sets a bit of the fraction in 0 and infinity, the two that equal
+// their own double, to make 2^−127 and NaN.
+func loadE8M0(e *emitter, m operand.Mem) vector {
+	x := e.left(e.unary(e.VPMOVZXBD, m), 23)
+	return e.choose(x, equal, e.add(x, x), e.or(x, e.bits(1<<22)), x)
+}
+
+// asF16 extends the sign of each byte to 16 bits, shifts those left and then
+// right, keeps some, and reads them as a float16. It needs only one register.
+func (e *emitter) asF16(m operand.Mem, left, right uint8, keep uint32) vector {
+	v := e.vector()
+	words := e.half(v)
+	e.VPMOVSXBW(m, words)
+	e.VPSLLW(operand.U8(left), words, words)
+	if right > 0 {
+		e.VPSRAW(operand.U8(right), words, words)
+	}
+	if keep != 0xffff {
+		e.VANDPS(e.constant(keep<<16|keep, e.lanes/2), words, words)
+	}
+	e.VCVTPH2PS(words, v)
+	return v
+}
+
+// packWords and packBytes put side by side the lanes of codes, which are
+// unsigned and fit. The first is for AVX2 alone.
+func (e *emitter) packWords(codes vector) vector {
+	packed := e.XMM()
+	e.VEXTRACTI128(operand.U8(1), codes, packed)
+	e.VPACKUSDW(packed, codes.AsX(), packed)
+	return packed
+}
+
+func (e *emitter) packBytes(codes vector) vector {
+	if e.wide() {
+		packed := e.XMM()
+		e.VPMOVDB(codes, packed)
+		return packed
+	}
+	packed := e.packWords(codes)
+	e.VPACKUSWB(packed, packed, packed)
+	return packed
 }
 
 // storeCodes stores each lane as an unsigned integer of 1 or 2 bytes, which it fits.
 func (e *emitter) storeCodes(codes vector, size int, m operand.Mem) {
-	if e.wide() {
-		if size == 2 {
-			e.VPMOVDW(codes, m)
-		} else {
-			e.VPMOVDB(codes, m)
-		}
-		return
-	}
-	packed := e.XMM()
-	e.VEXTRACTI128(operand.U8(1), codes, packed)
-	e.VPACKUSDW(packed, codes.AsX(), packed)
-	if size == 2 {
-		e.VMOVDQU(packed, m)
-	} else {
-		e.VPACKUSWB(packed, packed, packed)
-		e.VMOVQ(packed, m)
+	switch {
+	case e.wide() && size == 2:
+		e.VPMOVDW(codes, m)
+	case e.wide():
+		e.VPMOVDB(codes, m)
+	case size == 2:
+		e.VMOVDQU(e.packWords(codes), m)
+	default:
+		e.VMOVQ(e.packBytes(codes), m)
 	}
 }

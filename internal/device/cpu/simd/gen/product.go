@@ -8,9 +8,18 @@ import (
 func products() (kernels []kernel) {
 	for _, c := range []codec{f32, f16, bf16} {
 		kernels = append(kernels,
-			kernel{"product" + c.name, "o *operands", func(e *emitter) { e.product(c) }},
-			kernel{"stream" + c.name, "o *streamOperands", func(e *emitter) { e.stream(c) }},
+			kernel{"product" + c.name, "o *operands", func(e *emitter) { e.product(c.weight()) }},
+			kernel{"stream" + c.name, "o *streamOperands", func(e *emitter) { e.stream(c.weight(), e.tileRows, false) }},
 		)
+	}
+	for _, w := range codeWeights {
+		kernels = append(kernels,
+			kernel{"expand" + w.name, "dst []float32, codes []byte, scales *scaleRow", func(e *emitter) { e.expand(w) }},
+			kernel{"streamScaled" + w.name, "o *streamOperands", func(e *emitter) { e.stream(w, codeRows, true) }},
+		)
+		if w.name != e2m1.name {
+			kernels = append(kernels, kernel{"stream" + w.name, "o *streamOperands", func(e *emitter) { e.stream(w, codeRows, false) }})
+		}
 	}
 	return kernels
 }
@@ -19,11 +28,11 @@ func products() (kernels []kernel) {
 // tiles the state is in the operands, which it uses up.
 type product struct {
 	record
-	weight                             codec
+	weight                             weight
 	xStride, wStride, ahead, aheadStep reg.Register
 }
 
-func (e *emitter) product(weight codec) {
+func (e *emitter) product(weight weight) {
 	o := record{e, "operands", e.pointee("o").Base}
 	p := product{o, weight, o.get("xStride"), o.get("wStride"), o.get("ahead"), o.get("aheadStep")}
 	p.while(p.field("rows"), p.tileRows, func() { p.pass(p.tileRows) })
@@ -68,7 +77,7 @@ func (p *product) pass(rows int) {
 // dense and one prefetch in each round keeps up.
 func (p *product) denseSteps(t *tile, w, depth reg.Register) {
 	const unroll = 4
-	rowBytes, skip := panel*p.weight.size, p.label("skip")
+	rowBytes, skip := p.weight.rowBytes(), p.label("skip")
 	p.CMPQ(p.wStride, operand.I32(rowBytes))
 	p.JNE(operand.LabelRef(skip))
 	p.CMPQ(p.aheadStep, operand.I8(cacheLine/unroll))
@@ -76,7 +85,7 @@ func (p *product) denseSteps(t *tile, w, depth reg.Register) {
 	next, inputBytes := p.get("x"), 4*unroll*p.tileRows // the next tile's inputs, if X is dense too
 	p.while(depth, unroll, func() {
 		for k := range unroll {
-			t.step(operand.Mem{Base: w, Disp: k * rowBytes}, k)
+			t.step(operand.Mem{Base: w}, k)
 		}
 		p.PREFETCHT0(operand.Mem{Base: p.ahead})
 		p.LEAQ(operand.Mem{Base: p.ahead, Index: p.aheadStep, Scale: unroll}, p.ahead)

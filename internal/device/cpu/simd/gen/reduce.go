@@ -5,14 +5,18 @@ import "github.com/mmcloughlin/avo/operand"
 func reductions() []kernel {
 	return []kernel{
 		{"sum", "x []float32, s *subtotals", func(e *emitter) {
-			e.subtotals(func(x vector) vector { return x })
+			e.subtotals(func(x, sum vector) { e.VADDPD(x, sum, sum) })
 		}},
 		{"sumSquares", "x []float32, s *subtotals, centre float64", func(e *emitter) {
 			centre := e.scalar64("centre")
-			e.subtotals(func(x vector) vector {
+			e.subtotals(func(x, sum vector) {
 				d := e.binary(e.VSUBPD, x, centre)
-				return e.binary(e.VMULPD, d, d)
+				e.VADDPD(e.binary(e.VMULPD, d, d), sum, sum)
 			})
+		}},
+		{"squares", "x []float32, s *subtotals", func(e *emitter) {
+			// The square of a float32 is exact in float64, so fusing changes no bit.
+			e.subtotals(func(x, sum vector) { e.VFMADD231PD(x, x, sum) })
 		}},
 		{"absMax", "x []float32, m *float32", func(e *emitter) {
 			mask := e.bits(magnitude)
@@ -32,14 +36,14 @@ func reductions() []kernel {
 }
 
 // subtotals adds a term for each element of x to the block of float64s at s.
-func (e *emitter) subtotals(term func(vector) vector) {
+func (e *emitter) subtotals(add func(x, sum vector)) {
 	s, doubles := e.pointee("s"), e.lanes/2
 	var sums []vector
 	for i := 0; i < block; i += doubles {
 		sums = append(sums, e.load(s.Offset(8*i)))
 	}
 	e.blocks(floats("x"), doubles, func(part int, at []operand.Mem) {
-		e.VADDPD(term(e.unary(e.VCVTPS2PD, at[0])), sums[part], sums[part])
+		add(e.unary(e.VCVTPS2PD, at[0]), sums[part])
 	})
 	for i, sum := range sums {
 		e.VMOVUPS(sum, s.Offset(8*i*doubles))

@@ -17,9 +17,9 @@ func turnBytes(rows int) int {
 	return 512 // more sums take longer to bring into registers
 }
 
-func (e *emitter) stream(weight codec) {
+func (e *emitter) stream(weight weight, mostRows int, scaled bool) {
 	o := record{e, "streamOperands", e.pointee("o").Base}
-	o.byRows(e.tileRows, func(rows int) {
+	o.byRows(mostRows, func(rows int) {
 		t := tile{emitter: e, weight: weight, xStride: o.get("xStride"), x: []reg.Register{o.get("x")}}
 		for row := 3; row < rows; row += 3 {
 			next := e.GP64()
@@ -27,7 +27,7 @@ func (e *emitter) stream(weight codec) {
 			e.ADDQ(t.xStride, next)
 			t.x = append(t.x, next)
 		}
-		steps := turnBytes(rows) / (panel * weight.size)
+		steps := min(turnBytes(rows)/weight.rowBytes(), block)
 		done := e.GP64() // bytes of each panel
 		e.XORQ(done, done)
 		e.while(o.get("depth"), steps, func() {
@@ -36,11 +36,15 @@ func (e *emitter) stream(weight codec) {
 			e.while(o.get("panels"), 1, func() {
 				e.MOVQ(operand.Mem{Base: next}, w)
 				e.ADDQ(done, w)
+				if scaled {
+					t.scales = &operand.Mem{Base: e.GP64()}
+					e.MOVQ(operand.Mem{Base: next, Disp: 8 * streamPanels}, t.scales.Base)
+				}
 				t.turn(rows, steps, operand.Mem{Base: sums}, operand.Mem{Base: w})
 				e.ADDQ(operand.I8(8), next)
 				e.ADDQ(operand.I32(4*panel), sums)
 			})
-			e.ADDQ(operand.I32(turnBytes(rows)), done)
+			e.ADDQ(operand.I32(steps*weight.rowBytes()), done)
 			t.advance(steps)
 		})
 	})
@@ -53,9 +57,10 @@ func (t *tile) turn(rows, steps int, sums, w operand.Mem) {
 		t.loadRow(sums.Offset(row * sumsStride))
 	}
 	for k := range steps {
-		at := w.Offset(k * panel * t.weight.size)
-		t.prefetch(at.Offset(leadBytes))
-		t.step(at, k)
+		if at := k * t.weight.rowBytes(); at%cacheLine == 0 {
+			t.prefetch(w.Offset(at + leadBytes))
+		}
+		t.step(w, k)
 	}
 	for row := range rows {
 		t.storeRow(row, sums.Offset(row*sumsStride))

@@ -8,10 +8,11 @@ import (
 // A tile is the sums of some rows by one panel, in registers.
 type tile struct {
 	*emitter
-	weight  codec
+	weight  weight
 	sums    [][]vector     // by row, then by column
 	x       []reg.Register // the input of every third row
 	xStride reg.Register
+	scales  *operand.Mem // of the columns, if they have any
 }
 
 func (t *tile) loadRow(at operand.Mem) {
@@ -28,7 +29,7 @@ func (t *tile) storeRow(row int, at operand.Mem) {
 	}
 }
 
-// step adds the row of weights at w, times input k, to the sums. Whichever of
+// step adds row k of the weights at w, times input k, to the sums. Whichever of
 // the inputs and the weights are fewer stay in registers, while the others pass
 // through one.
 func (t *tile) step(w operand.Mem, k int) {
@@ -40,7 +41,7 @@ func (t *tile) step(w operand.Mem, k int) {
 			row, col = i%rows, i/rows
 		}
 		if weights[col] == nil {
-			weights[col] = t.weight.load(t.emitter, w.Offset(col*t.lanes*t.weight.size))
+			weights[col] = t.weight.read(t.emitter, w, k, col*t.lanes, t.scales)
 		}
 		if inputs[row] == nil {
 			inputs[row] = t.broadcast(t.input(row).Offset(4 * k))
@@ -66,7 +67,7 @@ func (t *tile) advance(steps int) {
 
 // prefetch asks for as many bytes as a row of weights has.
 func (t *tile) prefetch(at operand.Mem) {
-	for line := 0; line < panel*t.weight.size; line += cacheLine {
+	for line := 0; line < t.weight.rowBytes(); line += cacheLine {
 		t.PREFETCHT0(at.Offset(line))
 	}
 }

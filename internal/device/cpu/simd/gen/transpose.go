@@ -8,7 +8,7 @@ import (
 )
 
 func transposes() (kernels []kernel) {
-	for _, size := range []int{2, 4} {
+	for _, size := range []int{1, 2, 4} {
 		kernels = append(kernels, kernel{
 			fmt.Sprint("transpose", size), "dst, src []byte, stride int",
 			func(e *emitter) { e.transpose(size) },
@@ -26,16 +26,45 @@ func (e *emitter) transpose(size int) {
 	squares := e.Load(e.Param("dst").Len(), e.GP64())
 	e.SHRQ(operand.U8(9), squares) // each fills 16·panel bytes
 	e.while(squares, 1, func() {
-		at := e.GP64()
-		e.MOVQ(src, at)
-		for first := 0; first < panel; first += 2 * side {
-			for k, column := range e.turn(e.loadSquares(side, at, stride), size) {
-				e.VMOVDQU(column, operand.Mem{Base: dst, Disp: (k*panel + first) * size})
+		if size == 1 {
+			e.transposeBytes(dst, src, stride)
+		} else {
+			at := e.GP64()
+			e.MOVQ(src, at)
+			for first := 0; first < panel; first += 2 * side {
+				for k, column := range e.turn(e.loadSquares(side, at, stride), size) {
+					e.VMOVDQU(column, operand.Mem{Base: dst, Disp: (k*panel + first) * size})
+				}
 			}
 		}
 		e.ADDQ(operand.I8(16), src)
 		e.ADDQ(operand.I32(16*panel), dst)
 	})
+}
+
+// transposeBytes makes the first round as it loads, for half of the columns at a
+// time, since a whole square would take every register.
+func (e *emitter) transposeBytes(dst, src, stride reg.Register) {
+	apart := e.GP64() // 16 rows
+	e.IMUL3Q(operand.U32(16), stride, apart)
+	for half, interleave := range []func(...op){e.VPUNPCKLBW, e.VPUNPCKHBW} {
+		at, rows := e.GP64(), make([]vector, 8)
+		e.MOVQ(src, at)
+		for i := range 16 {
+			row := e.YMM()
+			e.VBROADCASTI128(operand.Mem{Base: at}, row)
+			e.VINSERTI128(operand.U8(1), operand.Mem{Base: at, Index: apart, Scale: 1}, row, row)
+			e.ADDQ(stride, at)
+			if i < 8 {
+				rows[i] = row
+			} else {
+				interleave(row, rows[i-8], rows[i-8])
+			}
+		}
+		for k, column := range e.turn(rows, 1) {
+			e.VMOVDQU(column, operand.Mem{Base: dst, Disp: (8*half + k) * panel})
+		}
+	}
 }
 
 // loadSquares puts one square in the vectors' lower halves and the square below
@@ -58,7 +87,10 @@ func (e *emitter) loadSquares(side int, at, stride reg.Register) []vector {
 // one bit of the row number into the column number, and one the other way.
 func (e *emitter) turn(rows []vector, size int) []vector {
 	low, high := e.VPUNPCKLWD, e.VPUNPCKHWD
-	if size == 4 {
+	switch size {
+	case 1:
+		low, high = e.VPUNPCKLBW, e.VPUNPCKHBW
+	case 4:
 		low, high = e.VPUNPCKLDQ, e.VPUNPCKHDQ
 	}
 	half := len(rows) / 2

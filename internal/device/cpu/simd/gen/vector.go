@@ -17,6 +17,7 @@ const (
 	block        = 16
 	panel        = 32
 	streamPanels = 4
+	codeRows     = 3
 )
 
 const (
@@ -56,13 +57,19 @@ func (e *emitter) half(v vector) reg.Register {
 	return v.AsX()
 }
 
-// bits is a vector with the same bits in every lane.
-func (e *emitter) bits(b uint32) vector {
-	if !slices.Contains(e.constants, b) {
-		e.constants = append(e.constants, b)
+// constant is the address of so many copies of b.
+func (e *emitter) constant(b uint32, copies int) operand.Mem {
+	want, i := slices.Repeat([]uint32{b}, copies), 0
+	for ; i+copies <= len(e.constants) && !slices.Equal(e.constants[i:i+copies], want); i++ {
 	}
-	return e.broadcast(operand.NewDataAddr(operand.NewStaticSymbol("constants"), 4*slices.Index(e.constants, b)))
+	if i+copies > len(e.constants) {
+		i, e.constants = len(e.constants), append(e.constants, want...)
+	}
+	return operand.NewDataAddr(operand.NewStaticSymbol("constants"), 4*i)
 }
+
+// bits is a vector with the same bits in every lane.
+func (e *emitter) bits(b uint32) vector { return e.broadcast(e.constant(b, 1)) }
 
 func (e *emitter) float(f float32) vector { return e.bits(math.Float32bits(f)) }
 
@@ -189,15 +196,15 @@ func (e *emitter) while(count op, step int, body func()) {
 	e.Label(done)
 }
 
-// An array is a slice parameter, and the size of the elements in it.
+// An array is a slice parameter, and the bits in each of its elements.
 type array struct {
 	name string
-	size int
+	bits int
 }
 
 func floats(names ...string) (arrays []array) {
 	for _, name := range names {
-		arrays = append(arrays, array{name, 4})
+		arrays = append(arrays, array{name, 32})
 	}
 	return arrays
 }
@@ -205,21 +212,28 @@ func floats(names ...string) (arrays []array) {
 // blocks loops over the length of the first parameter, a multiple of block. It
 // calls body for each step elements of a block, with their address in each array.
 func (e *emitter) blocks(arrays []array, step int, body func(part int, at []operand.Mem)) {
-	n := e.Load(e.ParamIndex(0).Len(), e.GP64())
-	var bases []reg.Register
+	e.loop(e.Load(e.ParamIndex(0).Len(), e.GP64()), arrays, e.bases(arrays), step, body)
+}
+
+func (e *emitter) bases(arrays []array) (bases []reg.Register) {
 	for _, a := range arrays {
 		bases = append(bases, e.Load(e.Param(a.name).Base(), e.GP64()))
 	}
+	return bases
+}
+
+// loop is blocks for the next n elements. It moves the bases past them.
+func (e *emitter) loop(n reg.Register, arrays []array, bases []reg.Register, step int, body func(part int, at []operand.Mem)) {
 	e.while(n, block, func() {
 		for part := range block / step {
 			var at []operand.Mem
 			for i, a := range arrays {
-				at = append(at, operand.Mem{Base: bases[i], Disp: part * step * a.size})
+				at = append(at, operand.Mem{Base: bases[i], Disp: part * step * a.bits / 8})
 			}
 			body(part, at)
 		}
 		for i, a := range arrays {
-			e.ADDQ(operand.I32(block*a.size), bases[i])
+			e.ADDQ(operand.I32(block*a.bits/8), bases[i])
 		}
 	})
 }

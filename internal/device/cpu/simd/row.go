@@ -1,0 +1,188 @@
+package simd
+
+import (
+	"encoding/binary"
+	"unsafe"
+
+	"github.com/weft/weft/dtype"
+)
+
+// Total sums arrays in one pass. It adds the sources in order and rounds to
+// their type, then adds the residual and rounds again. Either output may be
+// left out. Integers wrap, and have neither a residual nor values.
+type Total struct {
+	Dst      []byte
+	Values   []float32
+	Sources  [][]byte
+	Residual []byte
+	Count    int
+	Type     dtype.Type // F32, F16, BF16, I32 or I64
+}
+
+// totalOperands is a Total as the assembly reads it. Its count is a multiple of
+// block, and for I64 counts halves.
+type totalOperands struct {
+	sources       *[]byte
+	residual, dst *byte
+	values        *float32
+	others, count int
+}
+
+// optional is the first element of s, which is either empty or holds n.
+func optional[T any](s []T, n int) *T {
+	if len(s) == 0 {
+		return nil
+	}
+	_ = s[n-1]
+	return &s[0]
+}
+
+// Run computes the total.
+func (t *Total) Run() {
+	if t.Count == 0 {
+		return
+	}
+	bytes := t.Type.Bytes(t.Count)
+	for _, source := range t.Sources {
+		_ = source[bytes-1]
+	}
+	o := totalOperands{
+		sources: &t.Sources[0], residual: optional(t.Residual, bytes), dst: optional(t.Dst, bytes),
+		values: optional(t.Values, t.Count), others: len(t.Sources) - 1, count: whole(t.Count),
+	}
+	switch t.Type {
+	case dtype.F32:
+		totalF32(&o)
+	case dtype.F16:
+		totalF16(&o)
+	case dtype.BF16:
+		totalBF16(&o)
+	case dtype.I32:
+		totalI32(&o)
+	case dtype.I64:
+		o.count *= 2
+		totalI64(&o)
+	default:
+		panic(unsupported(t.Type))
+	}
+	switch n := whole(t.Count); {
+	case n == t.Count:
+	case t.Type.IsInteger():
+		o.sumIntegers(t.Type.Bytes(n), bytes, t.Type.Size())
+	default:
+		o.sumFloats(n, t.Count, t.Type)
+	}
+}
+
+func totalF32Portable(o *totalOperands)  { o.sumFloats(0, o.count, dtype.F32) }
+func totalF16Portable(o *totalOperands)  { o.sumFloats(0, o.count, dtype.F16) }
+func totalBF16Portable(o *totalOperands) { o.sumFloats(0, o.count, dtype.BF16) }
+func totalI32Portable(o *totalOperands)  { o.sumIntegers(0, 4*o.count, 4) }
+func totalI64Portable(o *totalOperands)  { o.sumIntegers(0, 4*o.count, 8) }
+
+func (o *totalOperands) sumFloats(first, end int, t dtype.Type) {
+	var scratch [2][4 * block]float32
+	sources, bytes := unsafe.Slice(o.sources, o.others+1), t.Bytes(end)
+	for ; first < end; first += len(scratch[0]) {
+		n, at := min(len(scratch[0]), end-first), t.Bytes(first)
+		x, term := scratch[0][:n], scratch[1][:n]
+		Widen(x, sources[0][at:], t)
+		for _, source := range sources[1:] {
+			Widen(term, source[at:], t)
+			addPortable(x, x, term)
+		}
+		roundPortable(x, t)
+		if o.residual != nil {
+			Widen(term, unsafe.Slice(o.residual, bytes)[at:], t)
+			addPortable(x, x, term)
+			roundPortable(x, t)
+		}
+		if o.dst != nil {
+			Narrow(unsafe.Slice(o.dst, bytes)[at:], x, t)
+		}
+		if o.values != nil {
+			copy(unsafe.Slice(o.values, end)[first:], x)
+		}
+	}
+}
+
+// sumIntegers takes its bounds in bytes.
+func (o *totalOperands) sumIntegers(first, end, size int) {
+	sources, dst := unsafe.Slice(o.sources, o.others+1), unsafe.Slice(o.dst, end)
+	for at := first; at < end; at += size {
+		var total uint64
+		if size == 4 {
+			for _, source := range sources {
+				total += uint64(binary.NativeEndian.Uint32(source[at:]))
+			}
+			binary.NativeEndian.PutUint32(dst[at:], uint32(total))
+			continue
+		}
+		for _, source := range sources {
+			total += binary.NativeEndian.Uint64(source[at:])
+		}
+		binary.NativeEndian.PutUint64(dst[at:], total)
+	}
+}
+
+// Affine sets x to (x·r)·weight + bias, rounding each step and then to t. The
+// weight and the bias may be nil. It returns the [AbsMax] of the result.
+func Affine(x, weight, bias []float32, r float32, t dtype.Type) (largest float32) {
+	n := whole(len(x))
+	var weightTail, biasTail []float32
+	if weight != nil {
+		weightTail = weight[n:len(x):len(weight)]
+	}
+	if bias != nil {
+		biasTail = bias[n:len(x):len(bias)]
+	}
+	switch t {
+	case dtype.F32:
+		affineF32(x[:n], weight, bias, r, &largest)
+	case dtype.F16:
+		affineF16(x[:n], weight, bias, r, &largest)
+	case dtype.BF16:
+		affineBF16(x[:n], weight, bias, r, &largest)
+	default:
+		panic(unsupported(t))
+	}
+	affinePortable(x[n:], weightTail, biasTail, r, &largest, t)
+	return largest
+}
+
+func affineF32Portable(x, weight, bias []float32, r float32, largest *float32) {
+	affinePortable(x, weight, bias, r, largest, dtype.F32)
+}
+
+func affineF16Portable(x, weight, bias []float32, r float32, largest *float32) {
+	affinePortable(x, weight, bias, r, largest, dtype.F16)
+}
+
+func affineBF16Portable(x, weight, bias []float32, r float32, largest *float32) {
+	affinePortable(x, weight, bias, r, largest, dtype.BF16)
+}
+
+func affinePortable(x, weight, bias []float32, r float32, largest *float32, t dtype.Type) {
+	scalePortable(x, x, r)
+	if weight != nil {
+		mulPortable(x, x, weight)
+	}
+	if bias != nil {
+		addPortable(x, x, bias)
+	}
+	roundPortable(x, t)
+	absMaxPortable(x, largest)
+}
+
+func roundPortable(x []float32, t dtype.Type) {
+	switch t {
+	case dtype.F16:
+		for i, v := range x {
+			x[i] = dtype.ToFloat16(v).Float32()
+		}
+	case dtype.BF16:
+		for i, v := range x {
+			x[i] = dtype.ToBFloat16(v).Float32()
+		}
+	}
+}
