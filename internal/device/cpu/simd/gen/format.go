@@ -27,19 +27,19 @@ var (
 
 func conversions() (kernels []kernel) {
 	for _, c := range []codec{f16, bf16, e4m3, e5m2, i8, e2m1, e8m0} {
-		kernels = append(kernels, kernel{"widen" + c.name, "dst []float32, src []byte", func(e *emitter) {
+		kernels = append(kernels, kernel{"widen" + c.name, "dst []float32, src []byte", holding(func(e *emitter) {
 			e.blocks([]array{{"dst", 32}, {"src", c.bits}}, e.lanes, func(_ int, at []operand.Mem) {
 				e.VMOVUPS(c.load(e, at[1]), at[0])
 			})
-		}})
+		})})
 		if c.store == nil {
 			continue
 		}
-		kernels = append(kernels, kernel{"narrow" + c.name, "src []float32, dst []byte", func(e *emitter) {
+		kernels = append(kernels, kernel{"narrow" + c.name, "src []float32, dst []byte", holding(func(e *emitter) {
 			e.blocks([]array{{"src", 32}, {"dst", c.bits}}, e.lanes, func(_ int, at []operand.Mem) {
 				c.store(e, e.load(at[0]), at[1])
 			})
-		}})
+		})})
 	}
 	return kernels
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"github.com/mmcloughlin/avo/operand"
-	"github.com/mmcloughlin/avo/reg"
 )
 
 func groupKernels() []kernel {
@@ -23,12 +22,12 @@ func groupKernels() []kernel {
 		}},
 	}
 	for _, c := range []codec{e4m3, e5m2, i8, e2m1} {
-		kernels = append(kernels, kernel{"quantise" + c.name, "x, entries []float32, group int, dst []byte", func(e *emitter) {
+		kernels = append(kernels, kernel{"quantise" + c.name, "x, entries []float32, group int, dst []byte", holding(func(e *emitter) {
 			e.groups([]array{{"x", 32}, {"dst", c.bits}}, func(entry operand.Mem, blocks func(func([]operand.Mem))) {
 				s := e.broadcast(entry)
 				blocks(func(at []operand.Mem) { c.store(e, e.div(e.load(at[0]), s), at[1]) })
 			})
-		}})
+		})})
 	}
 	return kernels
 }
@@ -39,7 +38,7 @@ func (e *emitter) groups(arrays []array, body func(entry operand.Mem, blocks fun
 	left, entry := e.Load(e.ParamIndex(0).Len(), e.GP64()), e.Load(e.Param("entries").Base(), e.GP64())
 	bases, group := e.bases(arrays), e.Load(e.Param("group"), e.GP64())
 	e.while(left, block, func() {
-		var n reg.Register = e.GP64()
+		n := e.GP64()
 		e.MOVQ(group, n)
 		e.CMPQ(left, n)
 		e.CMOVQLT(left, n)

@@ -84,14 +84,18 @@ func generate(folder string) error {
 // pointers matches the pointer types, which avo cannot look up and need not.
 var pointers = regexp.MustCompile(`\*\w+`)
 
+func (e *emitter) begin(k kernel) {
+	e.Function(e.symbol(k))
+	e.Attributes(attr.NOSPLIT)
+	e.SignatureExpr("func(" + pointers.ReplaceAllString(k.params, "*byte") + ")")
+	e.kernel, e.labels, e.held = k, 0, map[uint32]vector{}
+}
+
 func assemble(s set, kernels []kernel) ([]byte, error) {
 	e := &emitter{Context: build.NewContext(), set: s}
 	e.ConstraintExpr("amd64,!purego")
 	for _, k := range kernels {
-		e.Function(s.symbol(k))
-		e.Attributes(attr.NOSPLIT)
-		e.SignatureExpr("func(" + pointers.ReplaceAllString(k.params, "*byte") + ")")
-		e.labels = 0
+		e.begin(k)
 		k.body(e)
 		e.VZEROUPPER()
 		e.RET()

@@ -11,8 +11,8 @@ const sliceBytes = 24
 func rowKernels() (kernels []kernel) {
 	for _, c := range []codec{f32, f16, bf16} {
 		kernels = append(kernels,
-			kernel{"total" + c.name, "o *totalOperands", func(e *emitter) { e.total(c, e.VADDPS) }},
-			kernel{"affine" + c.name, "x, weight, bias []float32, r float32, largest *float32", func(e *emitter) { e.affine(c) }},
+			kernel{"total" + c.name, "o *totalOperands", holding(func(e *emitter) { e.total(c, e.VADDPS) })},
+			kernel{"affine" + c.name, "x, weight, bias []float32, r float32, largest *float32", holding(func(e *emitter) { e.affine(c) })},
 		)
 	}
 	// Integers pass through as so many lanes of bits.
@@ -43,9 +43,8 @@ func (e *emitter) given(pointer reg.Register, body func()) {
 	e.Label(skip)
 }
 
-// eachVector loops over n elements, a block at a time. Its body is given the
-// number of those done, a vector for each part of the block, and a way to visit
-// those with their addresses in an array.
+// eachVector loops over n elements, a block at a time. It keeps a vector for each
+// part of the block, which its body can visit with their addresses in any array.
 func (e *emitter) eachVector(n op, body func(visit func(base reg.Register, bits int, f func(v vector, at operand.Mem)))) {
 	done, vectors := e.GP64(), make([]vector, block/e.lanes)
 	for i := range vectors {
@@ -67,9 +66,14 @@ func (e *emitter) total(c codec, add func(...op)) {
 	o := record{e, "totalOperands", e.pointee("o").Base}
 	sources, others, residual, dst, values := o.get("sources"), o.get("others"), o.get("residual"), o.get("dst"), o.get("values")
 	e.eachVector(o.get("count"), func(visit func(reg.Register, int, func(vector, operand.Mem))) {
+		ahead := func(base reg.Register) (line operand.Mem) {
+			visit(base, c.bits, func(_ vector, at operand.Mem) { line = at.Offset(leadBytes) })
+			return line
+		}
 		next, source, left := e.GP64(), e.GP64(), e.GP64()
 		e.MOVQ(operand.Mem{Base: sources}, source)
 		visit(source, c.bits, func(v vector, at operand.Mem) { e.VMOVUPS(c.load(e, at), v) })
+		e.PREFETCHT0(ahead(source))
 		e.given(others, func() {
 			more := e.label("more")
 			e.MOVQ(sources, next)
@@ -78,17 +82,20 @@ func (e *emitter) total(c codec, add func(...op)) {
 			e.ADDQ(operand.I8(sliceBytes), next)
 			e.MOVQ(operand.Mem{Base: next}, source)
 			visit(source, c.bits, func(v vector, at operand.Mem) { add(c.load(e, at), v, v) })
+			e.PREFETCHT0(ahead(source))
 			e.DECQ(left)
 			e.JNZ(operand.LabelRef(more))
 			visit(source, c.bits, func(v vector, _ operand.Mem) { e.round(v, c) })
 		})
 		e.given(residual, func() {
+			e.PREFETCHT0(ahead(residual))
 			visit(residual, c.bits, func(v vector, at operand.Mem) {
 				add(c.load(e, at), v, v)
 				e.round(v, c)
 			})
 		})
 		e.given(dst, func() {
+			e.PREFETCHT0(ahead(dst))
 			visit(dst, c.bits, func(v vector, at operand.Mem) {
 				if c.name == bf16.name {
 					e.storeCodes(e.right(v, 16), 2, at)

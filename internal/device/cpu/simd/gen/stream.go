@@ -7,7 +7,7 @@ import (
 
 // leadBytes is how far ahead of its use a panel is fetched. A longer lead, or a
 // longer turn, asks for more lines than a core can have on their way.
-const leadBytes = 512
+const leadBytes = 1024
 
 // turnBytes is how much of a panel is read before the next has its turn.
 func turnBytes(rows int) int {

@@ -36,8 +36,11 @@ type (
 type emitter struct {
 	*build.Context
 	set
+	kernel    kernel
 	constants []uint32
 	labels    int
+	held      map[uint32]vector // see holding
+	wanted    []uint32
 }
 
 func (e *emitter) wide() bool { return e.lanes == 16 }
@@ -69,7 +72,27 @@ func (e *emitter) constant(b uint32, copies int) operand.Mem {
 }
 
 // bits is a vector with the same bits in every lane.
-func (e *emitter) bits(b uint32) vector { return e.broadcast(e.constant(b, 1)) }
+func (e *emitter) bits(b uint32) vector {
+	if v, ok := e.held[b]; ok {
+		return v
+	}
+	e.wanted = append(e.wanted, b)
+	return e.broadcast(e.constant(b, 1))
+}
+
+// holding loads a kernel's constants once, ahead of its loops, having rehearsed
+// it to learn what they are. The kernel must not change them.
+func holding(body func(*emitter)) func(*emitter) {
+	return func(e *emitter) {
+		rehearsal := &emitter{Context: build.NewContext(), set: e.set}
+		rehearsal.begin(e.kernel)
+		body(rehearsal)
+		for _, b := range rehearsal.wanted {
+			e.held[b] = e.bits(b)
+		}
+		body(e)
+	}
+}
 
 func (e *emitter) float(f float32) vector { return e.bits(math.Float32bits(f)) }
 
