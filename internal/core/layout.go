@@ -77,7 +77,14 @@ func (a Along) Equal(b Along) bool {
 type Layout [NumAxes]Along
 
 // Equal reports whether the same values lie on the same ranks.
-func (l *Layout) Equal(o *Layout) bool { return slices.EqualFunc(l[:], o[:], Along.Equal) }
+func (l *Layout) Equal(o *Layout) bool {
+	for i := range l {
+		if !l[i].Equal(o[i]) {
+			return false
+		}
+	}
+	return true
+}
 
 // Is reports whether a collective along the axis finds the tensor in a state.
 func (l *Layout) Is(axis Axis, s State) bool {
@@ -133,7 +140,7 @@ func (l *Layout) check() {
 		Refuse("dimension %d cannot be sharded along both axes: shard it along mesh.All", a.Dim)
 	}
 	if l[All].State == Sharded && (a.State != Replicated || b.State != Replicated) {
-		Refuse("a tensor sharded along mesh.All has no other placement, so none can be %v", l)
+		Refuse("a tensor sharded along mesh.All has no other placement, so none can be %v", l.String())
 	}
 }
 

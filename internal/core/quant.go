@@ -123,6 +123,10 @@ func (t *Tensor) Packed() *Tensor {
 	if t.Type != dtype.FP4E2M1 {
 		return t
 	}
+	return t.inPairs()
+}
+
+func (t *Tensor) inPairs() *Tensor {
 	p, last := *t, len(t.Shape)-1
 	p.Type, p.Shape, p.Local = dtype.I8, Resized(t.Shape, last, t.Shape[last]/2), Resized(t.Local, last, t.Local[last]/2)
 	if axis, split := t.Layout.Splitting(last); split {

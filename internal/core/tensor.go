@@ -109,7 +109,7 @@ func CheckFloat(op string, operands ...*Tensor) {
 // CheckDestination refuses a tensor that cannot receive a result.
 func (t *Tensor) CheckDestination(op string, typ dtype.Type, shape []int, l *Layout) {
 	if t.Type != typ || t.Scales != nil || !slices.Equal(t.Shape, shape) || !t.Layout.Equal(l) {
-		Refuse("%s: the destination (%v) must be like the result (%v %v, %v)", op, t, typ, shape, l)
+		Refuse("%s: the destination (%v) must be like the result (%v %v, %v)", op, t, typ, shape, l.String())
 	}
 }
 

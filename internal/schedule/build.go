@@ -26,9 +26,10 @@ type area struct {
 	unit int // its elements in a unit
 }
 
+// build works on a copy, so that the caller's collective can stay on its stack.
 func build(c *Collective, g *device.Group, t device.Tuning) *device.Schedule {
-	b := &builder{Collective: c, me: g.Me, members: len(g.Ranks), unit: 1}
-	b.route = c.route(b.me, b.members)
+	b := &builder{Collective: new(*c), me: g.Me, members: len(g.Ranks), unit: 1}
+	b.route = b.Collective.route(b.me, b.members)
 	if c.Norm != nil {
 		b.unit = c.Norm.Rows.Width
 	}

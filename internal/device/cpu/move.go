@@ -5,6 +5,7 @@ import (
 
 	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/device"
+	"github.com/weft/weft/internal/device/cpu/handover"
 	"github.com/weft/weft/internal/device/cpu/simd"
 )
 
@@ -17,6 +18,7 @@ type mover struct {
 	buffers        *device.Buffers
 	group          *device.Group
 	slot, lastSlot int // as offsets in any heap
+	stager         handover.Copier
 
 	values, decoded []float32
 	weight, bias    []float32
@@ -115,7 +117,11 @@ func (m *mover) bytes(o *device.Operand, s span) []byte {
 // spread copies encoded elements to each destination.
 func (m *mover) spread(dst []device.Operand, s span, data []byte) {
 	for k := range dst {
-		copy(m.bytes(&dst[k], s), data)
+		if o := &dst[k]; o.Space == device.Slot {
+			m.stager.Copy(m.bytes(o, s), data)
+		} else {
+			copy(m.bytes(o, s), data)
+		}
 	}
 }
 
