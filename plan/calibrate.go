@@ -95,13 +95,12 @@ func (p *Profile) fit(ranks int, seconds func(probe) float64) {
 	}
 
 	// One row by weights that no cache holds: two sizes give a slope and an intercept.
-	streaming := func(outputs int) (bytes, time float64) {
+	streaming := func(weight dtype.Type, rows, outputs int) productShape {
 		const total = 384 << 20
-		bytes = product(outputs, width, 2)
-		return bytes, seconds(linearProbe(usual, dtype.BF16, 1, outputs, width, total/int(bytes)))
+		return productShape{typ: usual, weight: weight, rows: rows, outputs: outputs, inputs: width, count: total / weight.Bytes(outputs*width)}
 	}
-	fewBytes, short := streaming(small)
-	manyBytes, long := streaming(large)
+	fewBytes, short := product(small, width, 2), seconds(linearProbe(streaming(dtype.BF16, 1, small)))
+	manyBytes, long := product(large, width, 2), seconds(linearProbe(streaming(dtype.BF16, 1, large)))
 	p.Overhead.Matrix = max(short-fewBytes*(long-short)/(manyBytes-fewBytes), 0)
 	p.MemoryBandwidth = manyBytes / (long - p.Overhead.Matrix)
 
@@ -112,7 +111,7 @@ func (p *Profile) fit(ranks int, seconds func(probe) float64) {
 	values := product(chunk, width)
 	for _, t := range []dtype.Type{dtype.F32, dtype.BF16, dtype.F16} {
 		name := t.String()
-		p.MatrixOps[name] = 2 * values * float64(width) / (seconds(linearProbe(t, t, chunk, width, width, 4)) - p.Overhead.Matrix)
+		p.MatrixOps[name] = 2 * values * float64(width) / (seconds(linearProbe(productShape{t, t, false, chunk, width, width, 4})) - p.Overhead.Matrix)
 		if t == dtype.F32 { // norms are priced at this rate, whatever their type
 			p.VectorOps[name] = 6 * values / 2 / (seconds(normProbe(usual, chunk, width/2, 4)) - p.Overhead.Vector)
 		} else {
@@ -125,6 +124,22 @@ func (p *Profile) fit(ranks int, seconds func(probe) float64) {
 		}
 		p.AttentionOps[name] = ops / time
 	}
+
+	p.WidenRates = map[string]float64{}
+	for _, codes := range []dtype.Type{dtype.FP8E4M3, dtype.I8, dtype.FP4E2M1} {
+		one, many, widening := streaming(codes, 1, large), productShape{usual, codes, true, chunk, width, width, 4}, 0.0
+		w, time := linearWork(one.op()), seconds(linearProbe(one))-p.Overhead.Matrix
+		if decoding := time - w.matrix/p.MatrixOps[usual.String()]; time > 1.05*p.memoryTime(w.bytes) && decoding > 0 {
+			p.WidenRates[rateName(codes)], widening = w.weights/decoding, decoding/w.weights
+		}
+		w = linearWork(many.op())
+		p.MatrixOps[rateName(codes)] = w.matrix / (seconds(linearProbe(many)) - p.Overhead.Matrix - widening*w.weights)
+	}
+
+	// A short prompt costs what the rates leave unexplained, for each operation.
+	few := streaming(dtype.BF16, 16, 2*small)
+	explained := p.local(few.op()).seconds + p.Overhead.Vector + 6*product(few.rows, width/2)/p.VectorOps[dtype.F32.String()]
+	p.Overhead.Eager = max(seconds(eagerProbe(few))-explained, 0) / 2
 
 	p.Grid = []Level{}
 	if w := float64(ranks); ranks > 1 {
@@ -155,17 +170,20 @@ func (s *stopwatch) do(f func(r *mesh.Rank, id int) error) float64 {
 func (s *stopwatch) time(p probe) float64 {
 	const samples, sampleSeconds = 9, 0.02
 	graphs, scopes := make([]*tensor.Graph, s.ranks.Size()), make([]tensor.Scope, s.ranks.Size())
-	trips := make([]func(*tensor.Graph) error, s.ranks.Size())
+	trips, runs := make([]func(*tensor.Graph) error, s.ranks.Size()), make([]func(), s.ranks.Size())
 	s.do(func(r *mesh.Rank, id int) error {
 		scopes[id] = tensor.Enter(r)
 		op, trip := p.prepare(r)
-		trips[id], graphs[id] = trip, tensor.Capture(r, func() {
+		trips[id], runs[id] = trip, func() {
 			for i := range p.count {
 				scope := tensor.Enter(r)
 				op(i)
 				scope.Exit()
 			}
-		})
+		}
+		if graphs[id] = tensor.Capture(r, runs[id]); !p.eager {
+			runs[id] = graphs[id].Replay
+		}
 		return nil
 	})
 	sample := func(replays int) (seconds float64) {
@@ -177,7 +195,7 @@ func (s *stopwatch) time(p probe) float64 {
 		}
 		return s.do(func(r *mesh.Rank, id int) error {
 			for range replays {
-				graphs[id].Replay()
+				runs[id]()
 			}
 			return r.Sync()
 		}) / float64(replays)

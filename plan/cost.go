@@ -35,6 +35,8 @@ type work struct {
 	matrix, vector         float64
 	matrixType, vectorType dtype.Type
 	bytes                  float64
+	weights                float64 // that are decoded from weightType
+	weightType             dtype.Type
 }
 
 // Vector operations for each value.
@@ -69,7 +71,7 @@ func (p *Profile) computeTime(field string, rates map[string]float64, t dtype.Ty
 	}
 	rate := rateOf(rates, t)
 	if rate == 0 {
-		panic(core.Halt{Err: fmt.Errorf("profile %s has no rate for %v in %s: add one, or choose another type", p.Name, t, field)})
+		panic(core.Halt{Err: fmt.Errorf("profile %s has no rate for %v in %s: add one, or choose another type", p.Name, rateName(t), field)})
 	}
 	return ops / (rate * p.ComputeEfficiency)
 }
@@ -77,6 +79,9 @@ func (p *Profile) computeTime(field string, rates map[string]float64, t dtype.Ty
 func (p *Profile) price(name string, w work, overhead float64) cost {
 	compute := p.computeTime("matrix_ops_per_s", p.MatrixOps, w.matrixType, w.matrix) +
 		p.computeTime("vector_ops_per_s", p.VectorOps, w.vectorType, w.vector)
+	if rate := rateOf(p.WidenRates, w.weightType); rate != 0 {
+		compute += w.weights / (rate * p.ComputeEfficiency)
+	}
 	return p.roofline(name, w, compute, overhead)
 }
 
@@ -109,7 +114,7 @@ func describe(op device.Op) (string, work) {
 	case *device.Take:
 		return "copy", work{bytes: product(2, op.Count, op.RowBytes)}
 	case *device.Embed:
-		return "embed", work{bytes: product(op.Count, op.Table.Cols, op.Table.Type.Size()+op.Type.Size())}
+		return "embed", work{bytes: rowBytes(op.Count, op.Table.Cols, op.Table.Type, op.Table.Quant()) + product(op.Count, op.Table.Cols, op.Type.Size())}
 	case *device.Map:
 		return "elementwise", mapWork(op)
 	case *device.Softmax:
@@ -154,15 +159,33 @@ func mapWork(op *device.Map) work {
 	return w
 }
 
-// linearWork takes the rate of the wider operand, to which the other is widened.
+// rowBytes is the size of some rows, with their scales if they have any.
+func rowBytes(rows, width int, t dtype.Type, q device.Quant) float64 {
+	bytes := t.Bytes(width)
+	if q.Present() {
+		bytes = q.Codes.Bytes(width) + q.ScaleType().Bytes(q.Scales(width))
+	}
+	return product(rows, bytes)
+}
+
+// productType is the type that a product runs in: that of the codes if a matrix
+// unit could take both sides as they are, and otherwise the wider float.
+func productType(op *device.Linear) dtype.Type {
+	x, w := op.Quant, op.W.Quant()
+	switch {
+	case x.Present() && rateName(x.Codes) == rateName(w.Codes) && (x.Codes == dtype.FP4E2M1 || x.Group+w.Group == 0):
+		return x.Codes
+	case op.W.Type.Size() > op.Type.Size():
+		return op.W.Type
+	}
+	return op.Type
+}
+
 func linearWork(op *device.Linear) work {
 	m, n, k := op.Rows, op.W.Rows, op.W.Cols
-	w := work{matrix: product(2, m, n, k), matrixType: op.Type}
-	if op.W.Type.Size() > op.Type.Size() {
-		w.matrixType = op.W.Type
-	}
+	w := work{matrix: product(2, m, n, k), matrixType: productType(op), weights: product(n, k), weightType: op.W.Quant().Codes}
 	if m > 0 && n > 0 {
-		w.bytes = product(m, k, op.Type.Size()) + product(n, k, op.W.Type.Size()) + product(m, n, op.DstType.Size())
+		w.bytes = rowBytes(m, k, op.Type, op.Quant) + rowBytes(n, k, op.W.Type, op.W.Quant()) + product(m, n, op.DstType.Size())
 	}
 	return w
 }
@@ -171,6 +194,9 @@ func moveWork(m *device.Move) (string, work) {
 	name, w := "convert", work{vectorType: dtype.F32}
 	if m.Rows != nil {
 		name, w = norms[m.Rows.Norm].name, rowWork(m.Rows, m.Rows.Count)
+		if m.Rows.Norm == device.NoNorm && m.Rows.Quant.Present() {
+			name = "quantise"
+		}
 	}
 	for _, operands := range [...][]device.Operand{m.Src, m.Dst} {
 		for _, o := range operands {
@@ -188,11 +214,12 @@ func rowWork(r *device.Rows, rows int) work {
 	if r.Residual.Present() {
 		w.vector += n
 	}
-	if r.GivenScales.Present() || len(r.DstScales) > 0 {
-		w.vector += quantiseOps * n
-	}
 	w.bytes = n*float64(r.Residual.Type.Size()+r.NewResidual.Type.Size()) +
 		product(min(rows, 1), r.Width, r.Weight.Type.Size()+r.Bias.Type.Size())
+	if q := r.Quant; q.Present() {
+		w.vector += quantiseOps * n
+		w.bytes += product(rows, q.Scales(r.Width), q.ScaleType().Size())
+	}
 	return w
 }
 
@@ -220,10 +247,12 @@ func (m *machine) exchange(c *schedule.Collective) []cost {
 	}
 	rows := &c.Norm.Rows
 	w := rowWork(rows, out/rows.Width)
-	w.bytes += product(out, c.Norm.Result.Size())
+	w.bytes += float64(c.Norm.Result.Bytes(out))
 	costs := []cost{m.collective(sum, c.Axis, c.Type, c.Wire, in, out), m.price(norms[rows.Norm].name, w, 0)}
 	if c.Norm.Gather {
-		costs = append(costs, m.collective(schedule.AllGather, c.Axis, c.Norm.Result, c.Wire, out, in))
+		// The result is no sum, so it travels as it is, with its scales.
+		bytes := func(values int) int { return int(rowBytes(values/rows.Width, rows.Width, c.Norm.Result, rows.Quant)) }
+		costs = append(costs, m.collective(schedule.AllGather, c.Axis, dtype.I8, core.Plain, bytes(out), bytes(in)))
 	}
 	return costs
 }

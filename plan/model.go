@@ -66,7 +66,7 @@ func Layer(ctx context.Context, build func(*mesh.Rank) (pass func(), err error),
 		forward, err := build(s.rank)
 		if err == nil {
 			s.loaded()
-			s.prefill.add(s.Profile, step{pass: s.record(forward)})
+			s.prefill.add(s.Profile, step{pass: s.record(false, forward)})
 		}
 		return err
 	})
@@ -144,8 +144,8 @@ func (e *engine) forward(batch *layers.Batch) {
 	tensor.ArgMax(ccl.Redistribute(e.network.Forward(batch)))
 }
 
-func (e *engine) record(f func()) *pass {
-	p := e.solo.record(f)
+func (e *engine) record(replays bool, f func()) *pass {
+	p := e.solo.record(replays, f)
 	if host := e.Profile.Overhead.Step; host > 0 {
 		p.add(item{cost: cost{name: "host", seconds: host, overhead: host}})
 	}
@@ -165,7 +165,7 @@ func (e *engine) readPrompts(ctx context.Context) {
 			runs, s = append(runs, r), shape{s.tokens + r.tokens, s.outputs + e.outputs(r)}
 		}
 		if passes[s] == nil {
-			passes[s] = e.record(func() { e.readChunk(runs) })
+			passes[s] = e.record(false, func() { e.readChunk(runs) })
 		}
 		e.solo.prefill.add(e.Profile, step{passes[s], runs})
 	}
@@ -188,7 +188,7 @@ func (e *engine) readChunk(runs []run) {
 // generate prices one step even for an output of one token, which needs none.
 func (e *engine) generate(ctx context.Context) {
 	batch := e.cache.DecodeBatch(core.DecodeRows(e.Batch))
-	p := e.record(tensor.Capture(e.solo.rank, func() { e.forward(batch) }).Replay)
+	p := e.record(true, tensor.Capture(e.solo.rank, func() { e.forward(batch) }).Replay)
 	for i := 0; i < max(e.MaxTokens-1, 1) && ctx.Err() == nil; i++ {
 		e.solo.decode.add(e.Profile, step{p, []run{{e.Batch, e.PromptTokens + i, 1}}})
 	}

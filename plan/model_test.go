@@ -12,9 +12,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft/weft/ccl"
+	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/layers"
 	"github.com/weft/weft/mesh"
 	"github.com/weft/weft/models"
+	"github.com/weft/weft/quant"
 )
 
 const (
@@ -197,4 +199,34 @@ func BenchmarkCompare64(b *testing.B) {
 		_, err := Compare(b.Context(), llama405B, 64, Options{Profile: builtInProfile(b, "H100"), PromptTokens: 2048})
 		require.NoError(b, err)
 	}
+}
+
+func TestQuantizedFormats(t *testing.T) {
+	const (
+		blocks, hidden, wide, vocabulary, kv = 32, 4096, 14336, 128256, 8 * 128
+		inBlocks, outputs                    = blocks * hidden * (2*hidden + 2*kv + 3*wide), blocks * (3*hidden + 2*kv + 2*wide)
+	)
+	fp8, mxfp4 := quant.Format{Type: dtype.FP8E4M3}, quant.Format{Type: dtype.FP4E2M1}
+	plan := func(ranks int, p layers.Precision) *Report {
+		return planModel(t, llama8B, Options{Profile: builtInProfile(t, "H100"), Mesh: mesh.Shape{ranks}, Precision: p, PromptTokens: 2048})
+	}
+	plain, both := plan(1, layers.Precision{}), plan(1, layers.Precision{QuantWeights: fp8, QuantActivations: fp8})
+	packed := plan(1, layers.Precision{QuantWeights: mxfp4, QuantVocabulary: quant.Format{Type: dtype.I8}})
+	require.Equal(t, plain.Memory.Weights-inBlocks+4*outputs, both.Memory.Weights)
+	require.Equal(t, plain.Memory.Weights-2*inBlocks+inBlocks*17/32-2*vocabulary*(hidden-4), packed.Memory.Weights)
+
+	// Only codes on both sides run at the rate of the codes.
+	down := func(p Phase) float64 { return totalOf(p, "linear 4096x14336").Seconds/blocks - 3e-6 }
+	require.InEpsilon(t, 2*2048*hidden*wide/(1978.9e12*0.7), down(both.Prefill), 1e-9)
+	require.InEpsilon(t, 2*2048*hidden*wide/(989.4e12*0.7), down(packed.Prefill), 1e-9)
+	require.InEpsilon(t, (hidden*wide*17/32+2*hidden+2*wide)/(3350e9*0.85), down(packed.Decode), 1e-9)
+	require.EqualValues(t, 2*blocks, totalOf(both.Decode, "quantise").Calls)
+
+	// Ranks agree on the scale of each row that they share, and gather half the bytes.
+	plain, both = plan(4, layers.Precision{}), plan(4, layers.Precision{QuantWeights: fp8, QuantActivations: fp8})
+	require.Equal(t, totalOf(plain.Decode, "all-reduce").Calls+2*blocks, totalOf(both.Decode, "all-reduce").Calls)
+	require.Less(t, totalOf(both.Prefill, "all-gather").Seconds, 0.7*totalOf(plain.Prefill, "all-gather").Seconds)
+
+	_, err := Model(t.Context(), llama8B, Options{Profile: builtInProfile(t, "A100"), Precision: layers.Precision{QuantWeights: fp8, QuantActivations: fp8}})
+	require.ErrorContains(t, err, "no rate for fp8 in matrix_ops_per_s")
 }

@@ -10,19 +10,21 @@ import (
 	"github.com/weft/weft/internal/device"
 	"github.com/weft/weft/mesh"
 	"github.com/weft/weft/norm"
+	"github.com/weft/weft/quant"
 	"github.com/weft/weft/tensor"
 )
 
 // A probe is count operations of one shape, to be captured together and timed.
 type probe struct {
 	count int
+	eager bool // it is run and not captured
 	// prepare makes the operands on a rank. A trip, if there is one, is timed in
 	// place of a bare replay.
 	prepare func(*mesh.Rank) (op func(i int), trip func(*tensor.Graph) error)
 }
 
 func replayed(count int, prepare func(*mesh.Rank) func(int)) probe {
-	return probe{count, func(r *mesh.Rank) (func(int), func(*tensor.Graph) error) { return prepare(r), nil }}
+	return probe{count: count, prepare: func(r *mesh.Rank) (func(int), func(*tensor.Graph) error) { return prepare(r), nil }}
 }
 
 // Operands are random, since a GPU draws less power on zeros and so runs faster.
@@ -50,21 +52,70 @@ func random(r *mesh.Rank, t dtype.Type, rows, cols int) *tensor.Tensor {
 
 func address(t *tensor.Tensor) device.Ptr { return core.Inside(t).Ptr() }
 
-// linearProbe has a weight of its own for each product.
-func linearProbe(t, weightType dtype.Type, rows, outputs, inputs, count int) probe {
-	return replayed(count, func(r *mesh.Rank) func(int) {
-		rank, x, weights := core.Inside(r), random(r, t, rows, inputs), make([]device.Matrix, count)
-		for i := range weights {
+// A productShape is count products, each with a weight of its own.
+type productShape struct {
+	typ, weight                  dtype.Type // the second may be that of codes
+	quantized                    bool       // the input has the weight's format
+	rows, outputs, inputs, count int
+}
+
+// op has no addresses.
+func (s productShape) op() *device.Linear {
+	op := &device.Linear{W: device.Matrix{Type: s.weight, Rows: s.outputs, Cols: s.inputs}, Type: s.typ, DstType: s.typ, Rows: s.rows}
+	if !s.weight.IsFloat() {
+		op.W.Group = core.Format{Type: s.weight}.Quant("", s.typ).Group
+	}
+	if s.quantized {
+		op.Quant = op.W.Quant()
+	}
+	return op
+}
+
+func linearProbe(s productShape) probe {
+	return replayed(s.count, func(r *mesh.Rank) func(int) {
+		rank, format := core.Inside(r), quant.Format{Type: s.weight}
+		x, ops := random(r, s.typ, s.rows, s.inputs), make([]device.Linear, s.count)
+		if s.quantized {
+			x = quant.Quantize(x, format)
+		}
+		const packed = 128 // rows, which serve for all
+		var codes *core.Tensor
+		if !s.weight.IsFloat() {
+			codes = core.Inside(quant.Quantize(random(r, s.typ, packed, s.inputs), format))
+		}
+		for i := range ops {
+			op := &ops[i]
+			*op = *s.op()
 			// As a tensor's, its memory serves the next probe too.
-			room := rank.New(dtype.FP8E4M3, []int{rank.Device.MatrixBytes(device.Matrix{Type: weightType, Rows: outputs, Cols: inputs})}, core.Layout{})
-			weights[i] = device.Matrix{Data: room.Ptr(), Type: weightType, Rows: outputs, Cols: inputs}
-			randomHost(weightType, outputs, inputs).Pack(rank, weights[i], 0)
+			op.X, op.W.Data = address(x), rank.New(dtype.I8, []int{rank.Device.MatrixBytes(op.W)}, core.Layout{}).Ptr()
+			if s.quantized {
+				op.Scales = core.Inside(x).Scales.Ptr()
+			}
+			if codes == nil {
+				randomHost(s.weight, s.outputs, s.inputs).Pack(rank, op.W, 0)
+			}
+			for row := 0; codes != nil && row < s.outputs; row += packed {
+				rank.Run(&device.Pack{Dst: op.W, Codes: codes.Ptr(), Scales: codes.Scales.Ptr(), First: row, Rows: min(packed, s.outputs-row)})
+			}
 		}
 		return func(i int) {
-			y := rank.New(t, []int{rows, outputs}, core.Layout{})
-			rank.Run(&device.Linear{Dst: y.Ptr(), X: address(x), W: weights[i], Type: t, DstType: t, Rows: rows})
+			op := ops[i]
+			op.Dst = rank.New(s.typ, []int{s.rows, s.outputs}, core.Layout{}).Ptr()
+			rank.Run(&op)
 		}
 	})
+}
+
+// eagerProbe is products and norms in turn, as a prefill launches them.
+func eagerProbe(s productShape) probe {
+	products, norms := linearProbe(s), normProbe(s.typ, s.rows, s.inputs/2, s.count)
+	p := replayed(s.count, func(r *mesh.Rank) func(int) {
+		product, _ := products.prepare(r)
+		norm, _ := norms.prepare(r)
+		return func(i int) { norm(i); product(i) }
+	})
+	p.eager = true
+	return p
 }
 
 // normProbe adds a residual and takes an RMSNorm, which is 6 operations a value.
@@ -112,7 +163,7 @@ func attentionProbe(h heads, tokens run, count int) probe {
 // stepProbe is a decode step with no model in it: the host wakes the ranks,
 // writes the ids, positions and sequences, replays, and reads the next id.
 func stepProbe() probe {
-	return probe{1, func(r *mesh.Rank) (func(int), func(*tensor.Graph) error) {
+	return probe{count: 1, prepare: func(r *mesh.Rank) (func(int), func(*tensor.Graph) error) {
 		x, id := random(r, dtype.F32, 1, 32), tensor.Zeros(r, dtype.I32, tensor.Shape{1})
 		return func(int) { tensor.ArgMax(x) }, func(g *tensor.Graph) error {
 			for range 3 {

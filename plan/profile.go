@@ -28,7 +28,10 @@ type Profile struct {
 	VectorOps map[string]float64 `json:"vector_ops_per_s"`
 	// AttentionOps, for the types that it has, is the rate of attention's two
 	// products with its softmax included.
-	AttentionOps      map[string]float64 `json:"attention_ops_per_s,omitempty"`
+	AttentionOps map[string]float64 `json:"attention_ops_per_s,omitempty"`
+	// WidenRates, for the quantised types that it has, is the weights a second
+	// that a product can decode, where that and not memory limits it.
+	WidenRates        map[string]float64 `json:"widened_weights_per_s,omitempty"`
 	ComputeEfficiency float64            `json:"compute_efficiency"`
 
 	MemoryBytes      float64 `json:"memory_bytes"`
@@ -48,6 +51,8 @@ type Overhead struct {
 	Collective float64 `json:"collective"`
 	Attention  float64 `json:"attention,omitempty"` // the default is Matrix
 	Step       float64 `json:"step,omitempty"`      // the host's, for each pass of a model
+	// Eager is added to each operation of a prefill, which is not captured.
+	Eager float64 `json:"eager,omitempty"`
 }
 
 // Level is one level of an interconnect, such as the devices of a node.
@@ -100,12 +105,13 @@ func (p *Profile) check() error {
 	o := p.Overhead
 	err := cmp.Or(
 		checkRates("matrix_ops_per_s", p.MatrixOps), checkRates("vector_ops_per_s", p.VectorOps),
-		checkRates("attention_ops_per_s", p.AttentionOps), efficiency("compute_efficiency", p.ComputeEfficiency),
+		checkRates("attention_ops_per_s", p.AttentionOps), checkRates("widened_weights_per_s", p.WidenRates),
+		efficiency("compute_efficiency", p.ComputeEfficiency),
 		positive("memory_bytes", p.MemoryBytes), positive("memory_bytes_per_s", p.MemoryBandwidth),
 		efficiency("memory_efficiency", p.MemoryEfficiency),
 		duration("op_overhead_s.matrix", o.Matrix), duration("op_overhead_s.vector", o.Vector),
 		duration("op_overhead_s.collective", o.Collective), duration("op_overhead_s.attention", o.Attention),
-		duration("op_overhead_s.step", o.Step),
+		duration("op_overhead_s.step", o.Step), duration("op_overhead_s.eager", o.Eager),
 	)
 	devices := 1
 	for i, l := range p.Grid {
@@ -166,11 +172,23 @@ func duration(field string, v float64) error {
 	return fmt.Errorf("%s must be 0 or more seconds, not %v", field, v)
 }
 
+// rateName is a type's key among the rates.
+func rateName(t dtype.Type) string {
+	switch t {
+	case dtype.FP8E4M3, dtype.FP8E5M2:
+		return "fp8"
+	case dtype.I8:
+		return "int8"
+	case dtype.FP4E2M1:
+		return "fp4"
+	}
+	return t.String()
+}
+
 // rateOf is 0 for a type that has none.
 func rateOf(rates map[string]float64, t dtype.Type) float64 {
-	name := t.String()
-	if slices.Contains(fp8Variants, name) {
-		return cmp.Or(rates["fp8"], rates["fp8e4m3"], rates["fp8e5m2"])
+	if name := rateName(t); name != "fp8" {
+		return rates[name]
 	}
-	return rates[name]
+	return cmp.Or(rates["fp8"], rates["fp8e4m3"], rates["fp8e5m2"])
 }

@@ -53,10 +53,11 @@ func (m *machine) newSolo(id int, watcher core.Watcher) *solo {
 	return s
 }
 
-// record prices the ops that f issues.
-func (s *solo) record(f func()) *pass {
-	p := &pass{}
+// record prices the ops that f issues, which either replays them or not.
+func (s *solo) record(replays bool, f func()) *pass {
+	p, issued := &pass{}, 0
 	s.device.Report = func(op device.Op) {
+		issued++
 		switch op := op.(type) {
 		case *schedule.Outline:
 			for _, c := range s.exchange(&op.Collective) {
@@ -76,6 +77,9 @@ func (s *solo) record(f func()) *pass {
 	}
 	f()
 	s.device.Report = nil
+	if eager := float64(issued) * s.Overhead.Eager; !replays && eager > 0 {
+		p.add(item{cost: cost{name: "launches", seconds: eager, overhead: eager}})
+	}
 	return p
 }
 
