@@ -75,6 +75,7 @@ func owners(n, unit, w int) func(int) int {
 func (c trial) run(r *mesh.Rank, seed int) {
 	scope, w, o := tensor.Enter(r), r.Size(c.axis), c.options
 	defer scope.Exit()
+	hosts := meshtest.HostsAlong(r, c.axis)
 	where := []tensor.Placement{tensor.Partial(c.axis)}
 	if c.op == "all-gather" || c.op == "all-to-all" {
 		where[0] = c.from
@@ -92,11 +93,11 @@ func (c trial) run(r *mesh.Rank, seed int) {
 	what := fmt.Sprintf("%s along %d of %v, in heap %v, with %+v", c.op, c.axis, x, c.inHeap, o)
 	switch c.op {
 	case "all-reduce":
-		holds(what, ccl.AllReduce(x, c.axis, o), expected(terms, o, c.typ, true, owners(len(terms[0]), 64, w)))
+		holds(what, ccl.AllReduce(x, c.axis, o), expectedOn(hosts, terms, o, c.typ, true, owners(len(terms[0]), 64, w)))
 	case "reduce-scatter":
 		_, size, inner := core.Around(c.shape, c.toDim)
 		owner := owners(size, c.toUnit, w)
-		holds(what, ccl.ReduceScatter(x, c.to, o), expected(terms, o, c.typ, false, func(i int) int { return owner(i / inner % size) }))
+		holds(what, ccl.ReduceScatter(x, c.to, o), expectedOn(hosts, terms, o, c.typ, false, func(i int) int { return owner(i / inner % size) }))
 	case "all-gather":
 		holds(what, ccl.AllGather(x, c.axis, o), copied(terms[0]))
 	case "all-to-all":

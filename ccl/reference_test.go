@@ -20,15 +20,31 @@ var (
 )
 
 func everyShape() []mesh.Shape {
-	if testing.Short() {
+	if meshtest.Hosts() != nil {
+		return []mesh.Shape{{2, 2}, {2, 3}, {3, 2}}
+	} else if testing.Short() {
 		return []mesh.Shape{{2}, {3}, {8}, {2, 2}}
 	}
 	return []mesh.Shape{{1}, {2}, {3}, {4}, {5}, {6}, {7}, {8}, {16}, {64}, {2, 2}, {2, 3}, {8, 4}}
 }
 
-// reduce is the documented result, to the bit: rank order, each step rounded to
-// float32 for floats, and one rounding to the type.
+// hostsOf is the hosts of a group of all ranks. It is nil for any other, which is
+// right for one of two ranks: on two hosts they give the bits that they do on one.
+func hostsOf(terms [][]float64) []int {
+	if hosts := meshtest.Hosts(); len(hosts) == len(terms) {
+		return hosts
+	}
+	return nil
+}
+
+// reduce is the documented result of a plain reduction, to the bit.
 func reduce(terms [][]float64, how ccl.Reduction, t dtype.Type) []float64 {
+	return expected(terms, ccl.Options{Reduce: how}, t, false, nil)
+}
+
+// inOrder combines terms in rank order, each step rounded to float32 for floats,
+// and rounds once to the type.
+func inOrder(terms [][]float64, how ccl.Reduction, t dtype.Type) []float64 {
 	step := dtype.F32
 	if t.IsInteger() {
 		step = t
@@ -101,6 +117,11 @@ func compress(values []float64, bits int, t dtype.Type) (out []float64) {
 // expected is the documented result of a reduction with any options. The owner
 // of an element is the rank that a ring or a line brings its sum to.
 func expected(terms [][]float64, o ccl.Options, t dtype.Type, gathered bool, owner func(i int) int) []float64 {
+	return expectedOn(hostsOf(terms), terms, o, t, gathered, owner)
+}
+
+// expectedOn is expected for members on the given hosts.
+func expectedOn(hosts []int, terms [][]float64, o ccl.Options, t dtype.Type, gathered bool, owner func(i int) int) []float64 {
 	if len(terms) == 1 {
 		return terms[0]
 	}
@@ -112,8 +133,10 @@ func expected(terms [][]float64, o ccl.Options, t dtype.Type, gathered bool, own
 	if t.IsInteger() {
 		wide = t
 	}
-	sum := reduce(sent, o.Reduce, wide)
-	if o.Algorithm == ccl.Ring || o.Algorithm == ccl.Line {
+	sum := inOrder(sent, o.Reduce, wide)
+	if len(slices.Compact(slices.Clone(hosts))) > 1 {
+		sum = hostByHost(hosts, terms, o, t, wide)
+	} else if o.Algorithm == ccl.Ring || o.Algorithm == ccl.Line {
 		for i := range sum {
 			sum[i] = relayed(sent, i, owner(i), o, carried(o.Wire, t), wide)
 		}
@@ -124,6 +147,35 @@ func expected(terms [][]float64, o ccl.Options, t dtype.Type, gathered bool, own
 	return travel(sum, ccl.Plain, t)
 }
 
+// hostByHost combines each host's terms, sends the subtotals, and combines those.
+func hostByHost(hosts []int, terms [][]float64, o ccl.Options, t, wide dtype.Type) []float64 {
+	how := o.Reduce
+	if how == ccl.Mean {
+		how = ccl.Sum
+	}
+	if o.Reduce == ccl.Mean || codeBits[o.Wire] != 0 {
+		t = wide
+	}
+	var subtotals [][]float64
+	for first, host := range hosts {
+		if slices.Index(hosts, host) != first {
+			continue
+		}
+		var there [][]float64
+		for member, term := range terms {
+			if hosts[member] == host {
+				there = append(there, term)
+			}
+		}
+		subtotals = append(subtotals, travel(inOrder(there, how, wide), o.Wire, t))
+	}
+	sum := inOrder(subtotals, how, wide)
+	for i := 0; i < len(sum) && o.Reduce == ccl.Mean; i++ {
+		sum[i] = meshtest.Round(sum[i]/float64(len(terms)), wide)
+	}
+	return sum
+}
+
 func relayed(terms [][]float64, i, owner int, o ccl.Options, hop, wide dtype.Type) float64 {
 	w, how := len(terms), o.Reduce
 	if how == ccl.Mean {
@@ -132,7 +184,7 @@ func relayed(terms [][]float64, i, owner int, o ccl.Options, hop, wide dtype.Typ
 	// chain runs from one rank up to the owner, and returns what reaches it.
 	chain := func(from, step int) (arriving [][]float64) {
 		for rank := from; rank != owner; rank = (rank + step) % w {
-			arriving = [][]float64{reduce(append(arriving, terms[rank][i:i+1]), how, hop)}
+			arriving = [][]float64{inOrder(append(arriving, terms[rank][i:i+1]), how, hop)}
 		}
 		return arriving
 	}
@@ -141,7 +193,7 @@ func relayed(terms [][]float64, i, owner int, o ccl.Options, hop, wide dtype.Typ
 	if o.Algorithm == ccl.Line {
 		all = slices.Concat(chain(0, 1), own, chain(w-1, -1))
 	}
-	v := reduce(all, how, wide)[0]
+	v := inOrder(all, how, wide)[0]
 	if o.Reduce == ccl.Mean {
 		v = meshtest.Round(v/float64(w), wide)
 	}

@@ -95,7 +95,7 @@ func mixed(r *mesh.Rank, calls int) {
 func TestMixedCallsWithRandomDelays(t *testing.T) {
 	run := func(t *testing.T, config mesh.Config) {
 		calls := 100_000
-		if len(config.Shape) == 1 || testing.Short() {
+		if len(config.Shape) == 1 || testing.Short() || meshtest.Hosts() != nil {
 			calls, config.Threads = 3000, 2
 		}
 		require.NoError(t, meshtest.Run(t, config, func(r *mesh.Rank) {
@@ -128,6 +128,8 @@ func TestReplaysBetweenEagerCalls(t *testing.T) {
 		replays := 1000
 		if meshtest.TimeSliced(r) {
 			replays = 50
+		} else if meshtest.Hosts() != nil {
+			replays = 200
 		}
 		for i := range replays {
 			scope := tensor.Enter(r)

@@ -57,7 +57,7 @@ var backends = map[Device]func(device.Config) (device.Backend, error){CPU: cpu.O
 // Config describes a mesh. The zero Config is one rank with all the CPU's cores.
 type Config struct {
 	// Shape has at most 64 ranks, of which at most 8 share a GPU. The default is
-	// one rank, or under weft launch one row for each process.
+	// one rank, or under a launcher one row for each process.
 	Shape  Shape
 	Device Device
 	// Threads is the number for each rank on a CPU. By default the ranks share
@@ -72,7 +72,7 @@ type Config struct {
 	// through, in each of the six sets of semaphores. A longer message goes in
 	// pieces. It is at least 4 KiB for each rank; the default suits the device.
 	StagingBytes int
-	// Private keeps every rank in this process, even under weft launch.
+	// Private keeps every rank in this process, even under a launcher.
 	Private bool
 	// Exact makes layers and norms give the same bits on any number of ranks and
 	// threads, at some cost in speed. It needs the CPU and a mesh of one column,

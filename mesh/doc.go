@@ -15,7 +15,8 @@
 // way the first cause stops every rank, and Run returns it.
 //
 // Ranks are goroutines. Under weft launch the same program is one rank in each
-// process, and they share their heaps.
+// process, and they share their heaps. Under mpirun, mpiexec or srun it is too, and
+// the processes may be on many hosts; see docs/clusters.md.
 //
 // [Open] keeps the ranks alive between calls, so that weights load once.
 package mesh

@@ -91,7 +91,7 @@ func (f *faults) first() error {
 }
 
 // record offers a cause, and returns the first. Among processes that is the
-// first to come back from the launcher, and so the same in all of them.
+// first to come back from the room, and so the same in all of them.
 func (f *faults) record(err error) error {
 	if f.peers != nil {
 		f.mu.Lock()
@@ -134,7 +134,7 @@ func encodeCause(err error) []byte {
 	return append([]byte{byte(max(kind, 0))}, err.Error()...)
 }
 
-// heard takes a cause from the launcher.
+// heard takes a cause from the room.
 func (f *faults) heard(own bool, encoded []byte) {
 	var err error = remoteError{string(encoded[1:]), kinds[encoded[0]]}
 	if own {

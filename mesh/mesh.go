@@ -21,8 +21,9 @@ func Run(ctx context.Context, config Config, f func(*Rank) error) error {
 	return cmp.Or(err, m.Close())
 }
 
-// Mesh is a set of running ranks. While idle it uses no processor time and has
-// no deadline. It is safe for concurrent use.
+// Mesh is a set of running ranks. While idle it has no deadline and uses no
+// processor time, except to poll MPI 20 times a second if that launched it. It is
+// safe for concurrent use.
 type Mesh struct {
 	config  Config
 	backend device.Backend
@@ -41,7 +42,7 @@ type Mesh struct {
 func (m *Mesh) Size() int { return m.config.Shape[0] * m.config.Shape[1] }
 
 // LocalRanks lists the ranks that run in this process: all of them, or under
-// weft launch just one. By convention, the process with rank 0 prints.
+// a launcher just one. By convention, the process with rank 0 prints.
 func (m *Mesh) LocalRanks() []int {
 	ranks := make([]int, len(m.ranks))
 	for i, r := range m.ranks {
@@ -51,8 +52,8 @@ func (m *Mesh) LocalRanks() []int {
 }
 
 // Announce returns, in every process, the message that the one with rank 0
-// passed; the others' are ignored. It has no deadline and uses no processor
-// time, so it is how a server's other processes wait for work. Calls are matched
+// passed; the others' are ignored. It has no deadline and leaves the processor
+// idle, so it is how a server's other processes wait for work. Calls are matched
 // in order, and none may overlap a [Mesh.Do] or another Announce.
 func (m *Mesh) Announce(ctx context.Context, message []byte) ([]byte, error) {
 	if m.peers == nil {
@@ -62,8 +63,8 @@ func (m *Mesh) Announce(ctx context.Context, message []byte) ([]byte, error) {
 }
 
 // Do calls f on every rank at once, and waits until they have returned and
-// their devices are idle. Calls take turns, so f must not call Do. Under weft
-// launch every process makes the same calls.
+// their devices are idle. Calls take turns, so f must not call Do. Under a
+// launcher every process makes the same calls.
 //
 // Tensors outlive the call. If a rank returns an error, panics or meets a
 // fault, or if ctx ends meanwhile, the mesh has failed for good: this call and

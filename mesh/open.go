@@ -5,18 +5,21 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/weft/weft/internal/core"
 	"github.com/weft/weft/internal/device"
+	"github.com/weft/weft/internal/device/cpu/simd"
 	"github.com/weft/weft/internal/process"
 )
 
 // protocol changes whenever processes of two builds could not share a mesh.
 const protocol = 1
 
-// Open starts a mesh's ranks. Under weft launch it starts this process's rank
-// and waits for the others, so they must open their meshes in the same order.
+// Open starts a mesh's ranks. Under a launcher (weft launch, mpirun, mpiexec or
+// srun) it starts this process's rank and waits for the others, so they must open
+// their meshes in the same order.
 func Open(config Config) (*Mesh, error) {
 	var job *process.Job
 	if !config.Private && config.Device != Meta {
@@ -32,41 +35,49 @@ func Open(config Config) (*Mesh, error) {
 	m := &Mesh{config: config, faults: newFaults(config.Timeout), turn: make(chan struct{}, 1)}
 	m.returned, m.close = make(chan int, m.Size()), sync.OnceValue(m.shutDown)
 	if err := m.start(job); err != nil {
+		if cause := m.faults.first(); cause != nil && !errors.Is(cause, ErrClosed) {
+			err = cause // which is why this process failed too
+		}
 		_ = m.faults.record(err) // for the other processes
 		return nil, errors.Join(err, m.Close())
 	}
 	return m, nil
 }
 
+// The network's space is so many times the staging space. A parcel is large enough
+// to keep the network busy, and on a CPU small enough to stay in the cache.
+const spaceFactor = 4
+
+var parcelBytes = map[Device]int{CPU: 512 << 10, CUDA: 8 << 20}
+
+// A site is this process's part of a mesh.
+type site struct {
+	hosts       []int // of every rank
+	here, own   []int // the ranks on this host, and in this process
+	tuning      device.Tuning
+	regionBytes int
+	space       device.Ptr // of the network, if there is one
+}
+
 func (m *Mesh) start(job *process.Job) (err error) {
-	c := m.config
-	backend, first, end := device.Config{Ranks: m.Size(), Threads: c.Threads, Timeout: c.Timeout}, 0, m.Size()
-	if job != nil && job.Size > 1 {
-		if m.peers, err = join(job, m.faults); err != nil {
-			return err
-		}
-		backend.Processes, first, end = m.peers, job.Rank, job.Rank+1
-	}
-	opened, err := backends[c.Device](backend)
-	if err != nil {
+	c, s := m.config, &site{hosts: make([]int, m.Size())}
+	if err := m.openBackend(job, s); err != nil {
 		return err
 	}
-	m.backend = opened
-	m.faults.watch(m.backend.Control())
-	tuning := m.backend.Tuning()
-	tuning.StagingBytes = cmp.Or(c.StagingBytes, tuning.StagingBytes) &^ (device.Line - 1)
-	pools, protocolBytes := core.LayPools(c.Shape, tuning)
+	s.tuning.StagingBytes = cmp.Or(c.StagingBytes, s.tuning.StagingBytes) &^ (device.Line - 1)
+	pools, protocolBytes := core.LayPools(c.Shape, s.tuning)
+	s.regionBytes = protocolBytes + c.HeapBytes
 	if m.peers != nil {
 		mode := ""
 		if c.Exact {
-			mode = " in exact mode"
+			mode = " in exact mode with " + simd.Name() + " kernels"
 		}
 		if err := m.peers.agree(fmt.Sprintf("a %v mesh on %s%s with %d links and a heap of %d + %d bytes (protocol %d)",
-			c.Shape, c.Device, mode, tuning.Links, protocolBytes, c.HeapBytes, protocol)); err != nil {
+			c.Shape, c.Device, mode, s.tuning.Links, protocolBytes, c.HeapBytes, protocol)); err != nil {
 			return err
 		}
 	}
-	if err := m.startRanks(first, end, tuning, protocolBytes+c.HeapBytes); err != nil {
+	if err := m.startRanks(s); err != nil {
 		return err
 	}
 	if m.peers != nil {
@@ -75,24 +86,67 @@ func (m *Mesh) start(job *process.Job) (err error) {
 			return err
 		}
 	}
-	heaps, err := m.backend.Heaps()
+	near, err := m.backend.Heaps()
 	if err != nil {
 		return err
+	}
+	heaps := make([]device.Ptr, m.Size())
+	for i, id := range s.here {
+		heaps[id] = near[i]
 	}
 	groups := formGroups(c.Shape, pools, heaps)
 	for _, r := range m.ranks {
 		id := r.rank.ID
 		r.rank.Groups, r.rank.Heap = groups[id], core.Heap{Base: heaps[id].Add(protocolBytes), Bytes: c.HeapBytes}
+		for axis := 0; axis < len(groups[id]) && s.space != 0; axis++ {
+			if span := core.NewSpan(groups[id][axis], s.hosts); span != nil {
+				span.Space, span.SpaceBytes, span.ParcelBytes = s.space, spaceFactor*s.tuning.StagingBytes, parcelBytes[c.Device]
+				r.rank.Spans[axis] = span
+			}
+		}
 	}
 	return nil
 }
 
+// openBackend joins the other processes, if there are any, and opens the back end
+// for the ranks on this host.
+func (m *Mesh) openBackend(job *process.Job, s *site) (err error) {
+	config := device.Config{Threads: m.config.Threads, Timeout: m.config.Timeout}
+	s.here = ranksBeside(0, s.hosts)
+	s.own = s.here
+	var cluster cluster
+	if job != nil && job.Size > 1 {
+		if m.peers, err = join(job, m.faults); err != nil {
+			return err
+		}
+		if cluster = m.peers.cluster; cluster != nil {
+			s.hosts, config.Sharing = cluster.Hosts(), cluster.Sharing()
+			if err := cluster.Furnish(m.peers.Gather); err != nil {
+				return err
+			}
+		}
+		s.here, s.own = ranksBeside(job.Rank, s.hosts), []int{job.Rank}
+		config.Processes = neighbours{m.peers, s.here}
+	}
+	config.Ranks = len(s.here)
+	opened, err := backends[m.config.Device](config)
+	if err != nil {
+		return err
+	}
+	m.backend, s.tuning = opened, opened.Tuning()
+	m.faults.watch(opened.Control())
+	if cluster != nil {
+		s.tuning, err = cluster.tune(m.peers, s.tuning)
+	}
+	return err
+}
+
 // startRanks brings up this process's devices, each on its own goroutine.
-func (m *Mesh) startRanks(first, end int, tuning device.Tuning, heapBytes int) error {
-	errs := make(chan error, end-first)
-	for id := first; id < end; id++ {
+func (m *Mesh) startRanks(s *site) error {
+	errs := make(chan error, len(s.own))
+	for _, id := range s.own {
 		r := &runner{mesh: m, calls: make(chan func(*Rank) error, 1)}
-		r.rank = core.Rank{ID: id, Kind: string(m.config.Device), Tuning: tuning, Exact: m.config.Exact, Control: m.backend.Control()}
+		r.rank = core.Rank{ID: id, Kind: string(m.config.Device), Tuning: s.tuning, Exact: m.config.Exact, Control: m.backend.Control()}
 		r.rank.Fail = func(err error) error { return m.faults.report(id, err) }
 		m.ranks = append(m.ranks, r)
 		m.exited.Go(func() {
@@ -102,7 +156,7 @@ func (m *Mesh) startRanks(first, end int, tuning device.Tuning, heapBytes int) e
 				runtime.LockOSThread()
 			}
 			var err error
-			if r.rank.Device, err = m.backend.Start(id, heapBytes); err != nil {
+			if r.rank.Device, err = m.startDevice(id, s); err != nil {
 				errs <- fmt.Errorf("starting rank %d: %w", id, err)
 				return
 			}
@@ -117,4 +171,18 @@ func (m *Mesh) startRanks(first, end int, tuning device.Tuning, heapBytes int) e
 		}
 	}
 	return failure
+}
+
+func (m *Mesh) startDevice(id int, s *site) (device.Device, error) {
+	index, _ := slices.BinarySearch(s.here, id)
+	d, err := m.backend.Start(index, s.regionBytes)
+	if err != nil || len(s.here) == m.Size() {
+		return d, err
+	}
+	network, err := m.peers.cluster.connect(m.peers, d, m.backend.Control(), spaceFactor*s.tuning.StagingBytes)
+	if err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	s.space = network.Space()
+	return device.Connect(d, network, m.backend.Control()), nil
 }

@@ -26,7 +26,8 @@ const (
 // peers is the other processes of a mesh, as this one hears of them. Every
 // process hears the same frames in the same order.
 type peers struct {
-	room    *process.Room
+	room    room
+	cluster cluster // the same, if it is one
 	rank    int
 	faults  *faults
 	timeout time.Duration
@@ -47,14 +48,19 @@ type member struct {
 	parted, gone bool
 }
 
-func join(job *process.Job, f *faults) (*peers, error) {
-	room, err := job.Join()
+func join(job *process.Job, f *faults) (_ *peers, err error) {
+	p := &peers{
+		rank: job.Rank, faults: f, timeout: f.timeout, members: make([]member, job.Size),
+		changed: make(chan struct{}, 1), done: make(chan struct{}),
+	}
+	if job.Launcher == process.Weft {
+		p.room, err = job.Join()
+	} else {
+		p.cluster, err = joinCluster(job, f)
+		p.room = p.cluster
+	}
 	if err != nil {
 		return nil, err
-	}
-	p := &peers{
-		room: room, rank: job.Rank, faults: f, timeout: f.timeout, members: make([]member, job.Size),
-		changed: make(chan struct{}, 1), done: make(chan struct{}),
 	}
 	f.peers = p
 	go p.listen()
@@ -64,7 +70,7 @@ func join(job *process.Job, f *faults) (*peers, error) {
 func (p *peers) send(kind process.Kind, payload []byte) (ok bool) {
 	err := p.room.Send(kind, payload)
 	if err != nil {
-		p.faults.settle(fmt.Errorf("rank %d cannot reach the launcher: %w", p.rank, err))
+		p.faults.settle(fmt.Errorf("rank %d cannot reach the others: %w", p.rank, err))
 	}
 	return err == nil
 }
@@ -74,7 +80,10 @@ func (p *peers) listen() {
 	for {
 		f, err := p.room.Receive()
 		if err != nil {
-			p.faults.settle(errors.New("the launcher has ended"))
+			if p.cluster == nil {
+				err = errors.New("the launcher has ended")
+			}
+			p.faults.settle(err)
 			return
 		}
 		p.hear(f)
@@ -100,7 +109,9 @@ func (p *peers) hear(f process.Frame) {
 	case offered:
 		m.offers = append(m.offers, f.Payload)
 	case returned:
-		m.calls++
+		if m.calls++; p.cluster != nil && f.From != p.rank {
+			p.cluster.heard(f.From, f.Payload)
+		}
 		p.publishLeft()
 		if p.faults.summary() == nil && p.lacking(func(o *member) bool { return o.calls < m.calls }) == nil {
 			p.clean = m.calls
@@ -146,6 +157,9 @@ var errOverdue = errors.New("overdue")
 // await waits for a condition, which it checks with the lock held. What was
 // heard before a fault still counts.
 func (p *peers) await(ctx context.Context, overdue <-chan time.Time, stop <-chan struct{}, ready func() bool) (err error) {
+	if p.cluster != nil {
+		defer p.cluster.Hurry()()
+	}
 	for {
 		p.mu.Lock()
 		ok := ready()
@@ -167,10 +181,16 @@ func (p *peers) await(ctx context.Context, overdue <-chan time.Time, stop <-chan
 	}
 }
 
-// Rank implements device.Processes.
-func (p *peers) Rank() int { return p.rank }
+// name puts the ranks that have not been heard into words. In a cluster all frames
+// pass through rank 0, so one that cannot hear itself knows nothing of the rest.
+func (p *peers) name(unheard []int) string {
+	if p.cluster != nil && slices.Contains(unheard, p.rank) {
+		unheard = []int{0}
+	}
+	return nameRanks(unheard)
+}
 
-// Gather implements device.Processes.
+// Gather returns what each rank passed, in rank order.
 func (p *peers) Gather(own []byte) ([][]byte, error) {
 	p.send(offered, own)
 	var missing []int
@@ -186,7 +206,7 @@ func (p *peers) Gather(own []byte) ([][]byte, error) {
 		return true
 	})
 	if errors.Is(err, errOverdue) {
-		err = fmt.Errorf("%w after %v waiting for %s to open the mesh", ErrTimeout, p.timeout, nameRanks(missing))
+		err = fmt.Errorf("%w after %v waiting for %s to open the mesh", ErrTimeout, p.timeout, p.name(missing))
 	}
 	return all, err
 }
@@ -224,7 +244,11 @@ func (p *peers) beginCall() {
 // endCall waits for the other processes to finish the call, so that all return
 // the same outcome. They may take any time, as long as they still answer.
 func (p *peers) endCall(ctx context.Context) error {
-	p.send(returned, nil)
+	var progress []byte
+	if p.cluster != nil {
+		progress = p.cluster.progress(p.rank)
+	}
+	p.send(returned, progress)
 	clean := func() bool { return p.clean >= p.call }
 	for {
 		err := p.await(ctx, time.After(max(p.timeout, notice)), p.faults.known, clean)
@@ -266,7 +290,7 @@ func (p *peers) rollCall() error {
 	if !errors.Is(err, errOverdue) {
 		return nil // any fault is for the caller's next wait to find
 	}
-	return fmt.Errorf("rank %d: %w waiting for %s to answer", p.rank, ErrTimeout, nameRanks(silent))
+	return fmt.Errorf("rank %d: %w waiting for %s to answer", p.rank, ErrTimeout, p.name(silent))
 }
 
 func (p *peers) announce(ctx context.Context, message []byte) ([]byte, error) {

@@ -10,6 +10,8 @@ import (
 
 	"github.com/weft/weft/internal/device/cpu/simd"
 	"github.com/weft/weft/internal/device/cuda"
+	"github.com/weft/weft/internal/mpi"
+	"github.com/weft/weft/internal/nccl"
 )
 
 func doctorCommand() *cobra.Command {
@@ -46,5 +48,10 @@ func doctor(c *cobra.Command, _ []string) error {
 	}
 	library("NVRTC", report.NVRTC)
 	library("cuBLASLt", report.CuBLASLt)
+	var found cuda.Library
+	found.Path, found.Version, found.Err = mpi.Probe()
+	library("MPI", found)
+	found.Path, found.Version, found.Err = nccl.Probe()
+	library("NCCL", found)
 	return w.Flush()
 }

@@ -50,7 +50,8 @@ func PublicAxis[A ~int](a Axis) A {
 type Rank struct {
 	ID      int
 	Groups  [NumAxes]*device.Group
-	Kind    string // of device
+	Spans   [NumAxes]*Span // for the groups that are on several hosts
+	Kind    string         // of device
 	Device  device.Device
 	Tuning  device.Tuning
 	Exact   bool // as in mesh.Config

@@ -31,7 +31,8 @@ const MaxRanks = 64
 
 // Config is what a back end is opened with.
 type Config struct {
-	Ranks   int
+	Ranks   int           // on this host
+	Sharing int           // of them, or of any others, on this process's cores; 0 for Ranks
 	Threads int           // per rank on a CPU; 0 deals out the cores
 	Timeout time.Duration // for any one wait on a peer
 	// Processes is set if each rank is a process on this host. Then Start is
@@ -43,7 +44,8 @@ type Config struct {
 // Processes is how the back ends of a mesh's processes find each other's heaps.
 // Every process makes the same calls, and all return if one of them fails.
 type Processes interface {
-	// Rank is this process's.
+	// Rank is this process's. A back end knows only its own host's ranks, and
+	// numbers them from 0.
 	Rank() int
 	// Gather returns what each rank passed, in rank order.
 	Gather(own []byte) ([][]byte, error)

@@ -78,6 +78,10 @@ func Launches(t *testing.T, shapes []mesh.Shape, f func(t *testing.T, config mes
 // Processes is [Configs] with each rank a process, which calls f for itself.
 func Processes(t *testing.T, shapes []mesh.Shape, f func(t *testing.T, config mesh.Config)) {
 	t.Helper()
+	if Hosts() != nil {
+		acrossHosts(t, shapes, f)
+		return
+	}
 	Launches(t, shapes, func(t *testing.T, config mesh.Config) {
 		if Launched() {
 			f(t, config)
@@ -92,7 +96,9 @@ func Processes(t *testing.T, shapes []mesh.Shape, f func(t *testing.T, config me
 // AllConfigs is [Configs] and then [Processes].
 func AllConfigs(t *testing.T, shapes []mesh.Shape, f func(t *testing.T, config mesh.Config)) {
 	t.Helper()
-	Configs(t, shapes, f)
+	if Hosts() == nil {
+		Configs(t, shapes, f)
+	}
 	Processes(t, shapes, f)
 }
 

@@ -6,10 +6,16 @@ import (
 )
 
 // ShrinkSlots makes small messages use every lane and wrap their slot rings
-// many times. Every rank calls it before its first collective.
+// many times, and cross between hosts in many parcels. Every rank calls it before
+// its first collective.
 func ShrinkSlots(r *mesh.Rank) {
 	t := &core.Inside(r).Tuning
 	t.SlotBytes, t.LaneBytes = 2<<10, 1<<10
+	for _, span := range core.Inside(r).Spans {
+		if span != nil {
+			span.ParcelBytes = 1 << 10
+		}
+	}
 }
 
 // RegionBytes is the size of a rank's whole region of the symmetric heap.

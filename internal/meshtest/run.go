@@ -23,8 +23,13 @@ var Shapes = []mesh.Shape{{1}, {2}, {3}, {4}, {2, 2}}
 const maxSharing = 8
 
 // Configs calls f, as a subtest, with a config for each shape on each device.
+// In a rank of a test across hosts, that is each shape that fits the launch.
 func Configs(t *testing.T, shapes []mesh.Shape, f func(t *testing.T, config mesh.Config)) {
 	t.Helper()
+	if Hosts() != nil {
+		acrossHosts(t, shapes, f)
+		return
+	}
 	onDevices(t, "", shapes, maxSharing, f)
 }
 

@@ -33,6 +33,12 @@ func Hub(t testing.TB) { t.Helper(); require(t, "hub", "the Hugging Face hub") }
 // GPU skips a test that runs on an NVIDIA card.
 func GPU(t testing.TB) { t.Helper(); require(t, "gpu", "an NVIDIA GPU") }
 
+// MPI skips a test that runs across test hosts, under both of Debian's MPIs.
+func MPI(t testing.TB) { t.Helper(); require(t, "mpi", "Open MPI, MPICH, iproute2 and root") }
+
+// NCCL skips a test that runs through NCCL.
+func NCCL(t testing.TB) { t.Helper(); require(t, "nccl", "an NVIDIA GPU, NCCL and Open MPI") }
+
 // Large skips a test that needs some 20 GB of memory.
 func Large(t testing.TB) { t.Helper(); require(t, "large", "20 GB of memory") }
 

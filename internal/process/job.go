@@ -13,6 +13,7 @@ const variable = "WEFT_LAUNCH"
 // Job is the launch that this process is a rank of.
 type Job struct {
 	Rank, Size int
+	Launcher   Launcher
 
 	mu     sync.Mutex
 	socket int

@@ -122,7 +122,7 @@ func (l *lobby) end(rank int) {
 
 // post is called with the lobby locked, which puts all frames in one order.
 func (r *relay) post(f Frame) {
-	data := f.encode()
+	data := f.Append(nil)
 	for i := range r.seats {
 		s := &r.seats[i]
 		if s.gone {
@@ -139,7 +139,7 @@ func (r *relay) post(f Frame) {
 func (l *lobby) listen(room *relay, rank int, conn *os.File) {
 	defer conn.Close()
 	for reader := bufio.NewReader(conn); ; {
-		f, err := readFrame(reader)
+		f, err := ReadFrame(reader)
 		if err != nil {
 			f = Frame{Kind: Gone}
 		}

@@ -12,7 +12,7 @@ import (
 func claim() (*Job, error) {
 	value, launched := os.LookupEnv(variable)
 	if !launched {
-		return nil, nil
+		return underMPI(os.Getenv)
 	}
 	var job Job
 	var inode uint64
@@ -59,23 +59,23 @@ func (j *Job) Join() (*Room, error) {
 		}
 		return nil, errors.Join(errors.New("cannot join the mesh: the launcher has ended, or file descriptors have run out"), err)
 	}
-	r := &Room{socket: os.NewFile(uintptr(fds[0]), "launcher"), memory: os.NewFile(uintptr(fds[1]), "heap")}
+	r := &Room{socket: os.NewFile(uintptr(fds[0]), "launcher"), Memory: Memory{File: os.NewFile(uintptr(fds[1]), "heap")}}
 	r.reader = bufio.NewReader(r.socket)
 	return r, nil
 }
 
-// Share maps the room's memory. Every member asks once, for the same size.
-func (r *Room) Share(bytes int) (_ []byte, err error) {
-	if err := r.memory.Truncate(int64(bytes)); err != nil {
+// Share maps the memory. Every member asks once, for the same size.
+func (m *Memory) Share(bytes int) (_ []byte, err error) {
+	if err := m.File.Truncate(int64(bytes)); err != nil {
 		return nil, err
 	}
-	r.mapped, err = unix.Mmap(int(r.memory.Fd()), 0, bytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-	return r.mapped, err
+	m.mapped, err = unix.Mmap(int(m.File.Fd()), 0, bytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	return m.mapped, err
 }
 
-func (r *Room) unmap() error {
-	if r.mapped == nil {
+func (m *Memory) unmap() error {
+	if m.mapped == nil {
 		return nil
 	}
-	return unix.Munmap(r.mapped)
+	return unix.Munmap(m.mapped)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 	"time"
 )
 
@@ -29,12 +30,14 @@ const MaxPayload = 1 << 28
 // headerBytes holds the payload's length, the sender and the kind.
 const headerBytes = 6
 
-func (f Frame) encode() []byte {
-	data := binary.LittleEndian.AppendUint32(make([]byte, 0, headerBytes+len(f.Payload)), uint32(len(f.Payload)))
+// Append adds the frame's encoding to data.
+func (f Frame) Append(data []byte) []byte {
+	data = binary.LittleEndian.AppendUint32(slices.Grow(data, headerBytes+len(f.Payload)), uint32(len(f.Payload)))
 	return append(append(data, byte(f.From), byte(f.Kind)), f.Payload...)
 }
 
-func readFrame(r io.Reader) (Frame, error) {
+// ReadFrame is the inverse of [Frame.Append].
+func ReadFrame(r io.Reader) (Frame, error) {
 	var header [headerBytes]byte
 	if _, err := io.ReadFull(r, header[:]); err != nil {
 		return Frame{}, err
@@ -44,11 +47,25 @@ func readFrame(r io.Reader) (Frame, error) {
 	return f, err
 }
 
+// Memory is a file that the members on one host map.
+type Memory struct {
+	File   *os.File
+	mapped []byte
+}
+
+// Close unmaps the memory, which goes once every member has.
+func (m *Memory) Close() error {
+	if m.File == nil {
+		return nil
+	}
+	return errors.Join(m.unmap(), m.File.Close())
+}
+
 // Room is one process's seat in one mesh.
 type Room struct {
-	socket, memory *os.File
-	reader         *bufio.Reader
-	mapped         []byte
+	Memory
+	socket *os.File
+	reader *bufio.Reader
 }
 
 // Send passes a frame to every member. It is safe for concurrent use.
@@ -57,19 +74,16 @@ func (r *Room) Send(kind Kind, payload []byte) error {
 	if err := r.socket.SetWriteDeadline(time.Now().Add(time.Minute)); err != nil {
 		return err
 	}
-	_, err := r.socket.Write(Frame{Kind: kind, Payload: payload}.encode())
+	_, err := r.socket.Write(Frame{Kind: kind, Payload: payload}.Append(nil))
 	return err
 }
 
 // Receive waits for the next frame. It fails once the room is closed or the
 // launcher has ended.
-func (r *Room) Receive() (Frame, error) { return readFrame(r.reader) }
+func (r *Room) Receive() (Frame, error) { return ReadFrame(r.reader) }
 
 // Leave gives up the seat. Shared memory stays until Close.
 func (r *Room) Leave() error {
 	_ = r.Send(Gone, nil) // tells leaving from dying; the launcher may have ended
 	return r.socket.Close()
 }
-
-// Close unmaps the shared memory, which goes once every member has.
-func (r *Room) Close() error { return errors.Join(r.unmap(), r.memory.Close()) }

@@ -12,7 +12,7 @@ var errUnsupported = errors.New("ranks can be processes only on Linux; elsewhere
 // Forwarded is the signals that a launcher should pass on.
 var Forwarded = []os.Signal{os.Interrupt}
 
-func claim() (*Job, error) { return nil, nil }
+func claim() (*Job, error) { return underMPI(os.Getenv) }
 
 // Launch fails: it needs Linux.
 func Launch(Options) error { return errUnsupported }
@@ -21,6 +21,6 @@ func Launch(Options) error { return errUnsupported }
 func (*Job) Join() (*Room, error) { return nil, errUnsupported }
 
 // Share fails: it needs Linux.
-func (*Room) Share(int) ([]byte, error) { return nil, errUnsupported }
+func (*Memory) Share(int) ([]byte, error) { return nil, errUnsupported }
 
-func (*Room) unmap() error { return nil }
+func (*Memory) unmap() error { return nil }

@@ -4,6 +4,7 @@
 // The operations differ only in which pieces of whose input go where, which is
 // a [route]. There are two ways to deliver one: directly, where every member
 // reads every other, and relayed, where pieces pass from neighbour to neighbour.
+// A group that spans hosts has a third, the [crossing].
 package schedule
 
 import (
@@ -47,8 +48,14 @@ type Outline struct {
 const maxCached = 512
 
 // Run queues the collective. It returns false, on every member, if one row of
-// a fused norm is too wide for the staging space.
+// a fused norm is too wide for the staging space, or if its group spans hosts.
 func (c *Collective) Run(r *core.Rank, buffers device.Buffers) bool {
+	if span := r.Spans[c.Axis]; span != nil {
+		if c.Norm == nil {
+			c.runAcross(r, span, buffers)
+		}
+		return c.Norm == nil
+	}
 	group := r.Groups[c.Axis]
 	if c.Algorithm == core.Auto && c.Kind == AllReduce {
 		c.Algorithm = Choose(r, c.Axis, c.Wire, core.Product(c.Local)*c.Type.Size())

@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"runtime"
@@ -27,13 +28,13 @@ func Open(config device.Config) (device.Backend, error) {
 		return nil, err
 	}
 	// GOMAXPROCS already reflects the affinity mask and any cgroup quota.
-	cores := runtime.GOMAXPROCS(0)
+	cores, sharing := runtime.GOMAXPROCS(0), cmp.Or(config.Sharing, config.Ranks)
 	if config.Threads == 0 {
-		config.Threads = max(1, cores/config.Ranks)
+		config.Threads = max(1, cores/sharing)
 	}
 	b := &backend{config: config, heaps: make([]device.Ptr, config.Ranks)}
 	b.pace.processes = config.Processes != nil
-	if config.Ranks*config.Threads <= cores {
+	if sharing*config.Threads <= cores {
 		// With fewer cores than threads, spinning only delays the thread that
 		// is being waited for.
 		b.pace.spins = 4000

@@ -1,0 +1,57 @@
+package meshtest
+
+import (
+	"cmp"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weft/weft/mesh"
+)
+
+// What a test tells the ranks that it launches across hosts.
+const hostsVariable, deviceVariable = "WEFT_TEST_HOSTS", "WEFT_TEST_DEVICE"
+
+// Hosts is the host that the test put each rank on, or nil if this process is not
+// a rank of a test across hosts.
+func Hosts() (hosts []int) {
+	for field := range strings.FieldsFuncSeq(os.Getenv(hostsVariable), func(r rune) bool { return r == ',' }) {
+		hosts = append(hosts, Must(strconv.Atoi(field)))
+	}
+	return hosts
+}
+
+// HostsAlong is [Hosts] for the members of a rank's group.
+func HostsAlong(r *mesh.Rank, axis mesh.Axis) (hosts []int) {
+	cols := r.Size(mesh.Axis1)
+	for rank, host := range Hosts() {
+		if axis == mesh.All || axis == mesh.Axis0 && rank%cols == r.Index(mesh.Axis1) || axis == mesh.Axis1 && rank/cols == r.Index(mesh.Axis0) {
+			hosts = append(hosts, host)
+		}
+	}
+	return hosts
+}
+
+// HostConfig is the config for a rank of a test across hosts.
+func HostConfig() mesh.Config {
+	return mesh.Config{Shape: mesh.Shape{len(Hosts())}, Device: cmp.Or(mesh.Device(os.Getenv(deviceVariable)), mesh.CPU), Timeout: time.Minute}
+}
+
+// acrossHosts calls f for the shapes that fit the launch. A test of several shapes
+// cannot depend on any, so it also gets one column of all the ranks.
+func acrossHosts(t *testing.T, shapes []mesh.Shape, f func(t *testing.T, config mesh.Config)) {
+	t.Helper()
+	config := HostConfig()
+	ranks := Ranks(config.Shape)
+	if len(shapes) > 1 && !slices.ContainsFunc(shapes, func(s mesh.Shape) bool { return slices.Equal(s, config.Shape) }) {
+		shapes = append([]mesh.Shape{config.Shape}, shapes...)
+	}
+	for _, config.Shape = range shapes {
+		if Ranks(config.Shape) == ranks {
+			t.Run(string(config.Device)+"-hosts/"+config.Shape.String(), func(t *testing.T) { f(t, config) })
+		}
+	}
+}

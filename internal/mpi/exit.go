@@ -1,0 +1,74 @@
+//go:build linux && !static
+
+package mpi
+
+import (
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ebitengine/purego"
+	"golang.org/x/sys/unix"
+)
+
+// leaveLauncher tells the launcher that this process may now exit.
+//
+// A launcher fails a job whose process exits without MPI_Finalize. But MPI cannot
+// start again after that call, so no Close can make it, and Go runs nothing at
+// exit. All that the launcher sees of it is the end of a PMIx or PMI session, so
+// this ends that session alone. MPI goes on working over the connections that it
+// has, and nothing waits for a host that has gone.
+func (w *world) leaveLauncher() {
+	w.signOff.Do(func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if !endPMIx() {
+			endPMI()
+		}
+		unlinkSegments()
+	})
+}
+
+// unlinkSegments removes the names of the shared memory that newer versions of
+// MPICH would keep until MPI_Finalize. Every process has long since mapped it.
+func unlinkSegments() {
+	maps, _ := os.ReadFile("/proc/self/maps")
+	for field := range strings.FieldsSeq(string(maps)) {
+		if strings.HasPrefix(field, "/dev/shm/mpich_") {
+			_ = os.Remove(field) // unless a neighbour has
+		}
+	}
+}
+
+func endPMIx() (ended bool) {
+	// Open MPI may have a copy of PMIx inside it, whose names it has changed.
+	for _, prefix := range []string{"", "OPAL_MCA_PMIX3X_", "OPAL_MCA_PMIX4X_"} {
+		started, _ := purego.Dlsym(purego.RTLD_DEFAULT, prefix+"PMIx_Initialized")
+		finalize, _ := purego.Dlsym(purego.RTLD_DEFAULT, prefix+"PMIx_Finalize")
+		// It counts how often it was started, and the last to end it disconnects.
+		for started != 0 && finalize != 0 && call(started)&0xff != 0 {
+			if ended = true; call(finalize, 0, 0) != 0 {
+				break
+			}
+		}
+	}
+	return ended
+}
+
+// endPMI speaks version 1 of the protocol, on the socket that the launcher left open.
+func endPMI() {
+	socket, err := strconv.Atoi(os.Getenv("PMI_FD"))
+	if err != nil {
+		return
+	}
+	if unix.Sendmsg(socket, []byte("cmd=finalize\n"), nil, nil, unix.MSG_NOSIGNAL) != nil {
+		return
+	}
+	reply := make([]byte, 256)
+	for since := time.Now(); time.Since(since) < 2*time.Second; pause(time.Since(since)) {
+		if _, _, err := unix.Recvfrom(socket, reply, unix.MSG_DONTWAIT); err != unix.EAGAIN { //nolint:errorlint // a bare errno
+			return
+		}
+	}
+}

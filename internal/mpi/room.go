@@ -1,0 +1,366 @@
+//go:build linux && !static
+
+package mpi
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weft/weft/internal/process"
+)
+
+// The tags of a room, counted from its first.
+const (
+	letterTag = iota
+	annexTag
+	parcelTag
+	greetingTag // and one more for each further axis
+	roomTags    = 8
+	// Tags come round after so many rooms, well within any library's range.
+	maxRooms = 1 << 14
+)
+
+// A letter is some frames, after their length and their sender. Those that do not
+// fit follow as an annex.
+const letterBytes, envelopeBytes = 8 << 10, 8
+
+// Room is one process's seat in one mesh, as a [process.Room] is. Rank 0 does the
+// launcher's part: it puts all frames in one order, and passes them on.
+type Room struct {
+	*world
+	process.Memory
+	firstTag  int
+	neighbour int // the rank on this host whose life this one watches
+	wake      chan struct{}
+	ended     chan struct{} // closed once nothing is left to send or to expect
+
+	lock     sync.Mutex
+	outgoing []process.Frame // for rank 0 to order, or from there for all
+	incoming []process.Frame
+	gone     []bool
+	leaving  bool
+	waiters  int
+	since    time.Time // the last thing happened
+	looked   time.Time // for the neighbour
+	err      error
+
+	letter, annex []byte
+	arriving      []transfer
+	sent          []mail
+}
+
+// mail is a letter on its way to some ranks.
+type mail struct {
+	memory    []byte
+	transfers []transfer
+}
+
+var errLeft = errors.New("the room has been left")
+
+// Join takes this rank's seat in the next room, and starts MPI for the first. The
+// processes of a job must open their meshes in the same order.
+func Join(job *process.Job, timeout time.Duration) (*Room, error) {
+	w, err := enter(job, timeout)
+	if err != nil {
+		return nil, err
+	}
+	r := &Room{world: w, gone: make([]bool, w.ranks), since: time.Now(), wake: make(chan struct{}, 1), ended: make(chan struct{})}
+	w.mu.Lock()
+	r.firstTag = (1 + w.rooms%maxRooms) * roomTags
+	w.rooms++
+	w.mu.Unlock()
+	hosts := w.Hosts()
+	if r.neighbour = slices.Index(hosts[w.me+1:], hosts[w.me]) + w.me + 1; r.neighbour == w.me {
+		r.neighbour = hosts[w.me]
+	}
+	r.letter, err = w.allocate(letterBytes)
+	return r, err
+}
+
+// Furnish gives the members on each host one file to share. The first makes it,
+// and the others open it where /proc shows it, so it never has a name.
+func (r *Room) Furnish(gather func(own []byte) ([][]byte, error)) error {
+	owner, path := r.Hosts()[r.me], ""
+	if owner == r.me {
+		fd, err := unix.MemfdCreate("weft-heap", unix.MFD_CLOEXEC)
+		if err != nil {
+			return fmt.Errorf("making the shared heap: %w", err)
+		}
+		r.File, path = os.NewFile(uintptr(fd), "heap"), fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), fd)
+	}
+	paths, err := gather([]byte(path))
+	if err == nil && owner != r.me {
+		if r.File, err = os.OpenFile(string(paths[owner]), os.O_RDWR, 0); err != nil {
+			err = fmt.Errorf("rank %d cannot open rank %d's heap (%w): give each a %s of its own", r.me, owner, err, HostVariable)
+		}
+	}
+	if err == nil {
+		// An owner that has failed may have reused the descriptor. Nobody writes
+		// until it has shown here that it has not.
+		_, err = gather(nil)
+	}
+	return err
+}
+
+// Send passes a frame to every member. It is safe for concurrent use.
+func (r *Room) Send(kind process.Kind, payload []byte) error {
+	r.lock.Lock()
+	defer r.lock.Unlock()
+	r.submit(process.Frame{From: r.me, Kind: kind, Payload: slices.Clone(payload)})
+	r.flush()
+	r.stir()
+	return r.err
+}
+
+// Hurry has the room polled eagerly, until done is called. Otherwise it leaves the
+// processor to the ranks.
+func (r *Room) Hurry() (done func()) {
+	count := func(n int) {
+		r.lock.Lock()
+		defer r.lock.Unlock()
+		if r.waiters += n; n > 0 {
+			r.stir()
+		}
+	}
+	count(1)
+	return func() { count(-1) }
+}
+
+func (r *Room) stir() {
+	r.since = time.Now()
+	select {
+	case r.wake <- struct{}{}:
+	default:
+	}
+}
+
+// submit takes a frame that has no place in the order yet.
+func (r *Room) submit(f process.Frame) {
+	switch {
+	case r.me == 0:
+		r.outgoing = append(r.outgoing, f)
+		r.accept(f)
+	case r.gone[0]: // nobody else will hear it
+		r.accept(f)
+	case !r.leaving:
+		r.outgoing, r.leaving = append(r.outgoing, f), f.Kind == process.Gone
+	}
+}
+
+// accept takes a frame that has.
+func (r *Room) accept(f process.Frame) {
+	if f.Kind == process.Gone && f.From == 0 && r.me != 0 {
+		// Rank 0 waits for this, and this process may not close the mesh for long.
+		r.submit(process.Frame{From: r.me, Kind: process.Gone})
+	}
+	r.gone[f.From] = r.gone[f.From] || f.Kind == process.Gone
+	r.incoming = append(r.incoming, f)
+}
+
+// flush sends the outgoing frames as one letter.
+func (r *Room) flush() {
+	if len(r.outgoing) == 0 {
+		return
+	}
+	to := []int{0}
+	if r.me == 0 {
+		to = nil
+		for rank := 1; rank < r.ranks; rank++ {
+			// The last that a member hears is that it has gone, or that rank 0 has.
+			last := slices.ContainsFunc(r.outgoing, func(f process.Frame) bool { return f.Kind == process.Gone && f.From == rank })
+			if !r.leaving && (!r.gone[rank] || last) {
+				to = append(to, rank)
+			}
+		}
+		r.leaving = r.gone[0]
+	}
+	r.post(r.outgoing, to)
+	r.outgoing = nil
+}
+
+func (r *Room) post(frames []process.Frame, to []int) {
+	data := make([]byte, envelopeBytes)
+	for _, f := range frames {
+		data = f.Append(data)
+	}
+	binary.LittleEndian.PutUint32(data, uint32(len(data)-envelopeBytes))
+	binary.LittleEndian.PutUint32(data[4:], uint32(r.me))
+	memory, err := r.allocate(len(data))
+	m := mail{memory: memory}
+	copy(memory, data)
+	for i := 0; i < len(to) && err == nil; i++ {
+		if len(data) <= letterBytes {
+			err = r.begin(&m.transfers, r.send, memory, to[i], r.firstTag+letterTag)
+		} else {
+			err = cmp.Or(r.begin(&m.transfers, r.send, memory[:envelopeBytes], to[i], r.firstTag+letterTag),
+				r.begin(&m.transfers, r.send, memory[envelopeBytes:], to[i], r.firstTag+annexTag))
+		}
+	}
+	r.sent, r.err = append(r.sent, m), cmp.Or(r.err, err)
+}
+
+// collect reads the next letter, if one has come.
+func (r *Room) collect() (came bool, err error) {
+	if len(r.arriving) == 0 {
+		err = r.begin(&r.arriving, r.receive, r.letter, r.anySource, r.firstTag+letterTag)
+	}
+	if err = cmp.Or(err, r.poll(&r.arriving, true)); err != nil || len(r.arriving) > 0 {
+		return false, err
+	}
+	length, sender := int(binary.LittleEndian.Uint32(r.letter)), int(binary.LittleEndian.Uint32(r.letter[4:]))
+	text := r.annex
+	switch {
+	case text != nil:
+		defer r.release(text)
+		r.annex = nil
+	case envelopeBytes+length <= letterBytes:
+		text = r.letter[envelopeBytes:][:length]
+	default:
+		if r.annex, err = r.allocate(length); err != nil {
+			return false, err
+		}
+		return true, r.begin(&r.arriving, r.receive, r.annex, sender, r.firstTag+annexTag)
+	}
+	for reader := bytes.NewReader(text); reader.Len() > 0; {
+		f, err := process.ReadFrame(reader)
+		if err != nil {
+			return false, err
+		} else if r.me == 0 {
+			r.submit(f)
+		} else {
+			r.accept(f)
+		}
+	}
+	return true, nil
+}
+
+// watch tells the others if the neighbour has died. It tells rank 0 alone, unless
+// that is who.
+func (r *Room) watch() {
+	if r.gone[r.neighbour] || r.leaving || time.Since(r.looked) < longestNap {
+		return
+	}
+	if r.looked = time.Now(); !errors.Is(unix.Kill(r.cards[r.neighbour].Pid, 0), unix.ESRCH) {
+		return
+	}
+	f, to := process.Frame{From: r.neighbour, Kind: process.Gone}, []int{0}
+	if r.me == 0 {
+		r.submit(f)
+		return
+	}
+	if r.gone[r.neighbour] = true; r.neighbour == 0 {
+		to = nil
+		for rank, gone := range r.gone {
+			if !gone && rank != r.me {
+				to = append(to, rank)
+			}
+		}
+		r.accept(f)
+	}
+	r.post([]process.Frame{f}, to)
+}
+
+// work does all that can be done without waiting.
+func (r *Room) work() {
+	for came := true; came && r.err == nil; {
+		if came, r.err = r.collect(); came {
+			r.since = time.Now()
+		}
+	}
+	r.watch()
+	r.flush()
+	for len(r.sent) > 0 && r.err == nil {
+		if r.err = r.poll(&r.sent[0].transfers, true); r.err != nil || len(r.sent[0].transfers) > 0 {
+			break
+		}
+		r.release(r.sent[0].memory)
+		r.sent = r.sent[1:]
+	}
+}
+
+// over reports whether this process has sent and heard all that it ever will.
+func (r *Room) over() bool {
+	if r.me == 0 {
+		return len(r.sent) == 0 && !slices.Contains(r.gone, false)
+	}
+	return len(r.sent) == 0 && (r.gone[r.me] || r.gone[0])
+}
+
+// Receive waits for the next frame. It is what keeps the room, and MPI, moving, so
+// one goroutine calls it until it fails, which it does once the room is over.
+func (r *Room) Receive() (process.Frame, error) {
+	timer := time.NewTimer(longestNap)
+	defer timer.Stop()
+	for {
+		r.lock.Lock()
+		if len(r.incoming) == 0 && r.err == nil {
+			r.work()
+		}
+		if len(r.incoming) > 0 {
+			defer r.lock.Unlock()
+			f := r.incoming[0]
+			r.incoming = r.incoming[1:]
+			return f, nil
+		}
+		if r.err != nil || r.over() {
+			defer r.lock.Unlock()
+			if r.withdraw(&r.arriving) {
+				r.release(r.letter)
+			}
+			close(r.ended)
+			return process.Frame{}, cmp.Or(r.err, errLeft)
+		}
+		waited, eager := time.Since(r.since), r.waiters > 0 || len(r.sent) > 0 || r.annex != nil
+		r.lock.Unlock()
+
+		if eager && nap(waited) < time.Millisecond {
+			pause(waited)
+			continue
+		} else if eager {
+			timer.Reset(nap(waited))
+		} else {
+			timer.Reset(max(nap(waited), longestNap/5))
+		}
+		select {
+		case <-timer.C:
+		case <-r.wake:
+		}
+	}
+}
+
+// Leave gives up the seat, and waits a while for its last frames to be delivered.
+// If they are, the process may exit. If not, some host is out of reach, and an
+// exit should have the launcher end the whole job.
+func (r *Room) Leave(limit time.Duration) {
+	defer r.Hurry()()
+	_ = r.Send(process.Gone, nil) // an error ends the room too
+	r.lock.Lock()
+	for _, m := range r.sent {
+		const slowLink = 10 << 20 // bytes a second
+		limit += time.Duration(len(m.memory)*len(m.transfers)/slowLink) * time.Second
+	}
+	r.lock.Unlock()
+	select {
+	case <-r.ended:
+	case <-time.After(limit):
+		r.lock.Lock()
+		r.err = cmp.Or(r.err, errLeft)
+		r.stir()
+		r.lock.Unlock()
+		<-r.ended
+	}
+	r.lock.Lock()
+	defer r.lock.Unlock()
+	if r.err == nil {
+		r.leaveLauncher()
+	}
+}

@@ -1,0 +1,210 @@
+//go:build linux && !static
+
+package nccl
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"github.com/weft/weft/internal/device"
+	"github.com/weft/weft/internal/device/cuda/library"
+)
+
+// Config is what a rank is connected with.
+type Config struct {
+	Rank, Ranks int
+	Queue       device.Queue
+	Control     *device.Control
+	Timeout     time.Duration
+	SpaceBytes  int
+	// Greeter reaches the same ranks from the host. The network closes it.
+	Greeter device.Network
+	// Gather returns what each rank passed, in rank order.
+	Gather func(own []byte) ([][]byte, error)
+}
+
+// ErrOverdue is a start that the other ranks did not join in time.
+var ErrOverdue = errors.New("NCCL to connect the hosts: check NCCL_SOCKET_IFNAME, and see what NCCL_DEBUG=INFO prints")
+
+// look is how often the watchdog looks while batches are queued.
+const look = 10 * time.Millisecond
+
+type network struct {
+	*Library
+	Config
+	space  device.Ptr
+	caller library.Caller
+
+	// Batch i is queued while flag i is set; the op after it clears that.
+	flags         *device.Flags
+	freeFlags     func() error
+	batches       [len(device.Flags{})]*device.Cross
+	queued, ended atomic.Uint64
+
+	busy  sync.Mutex // held while the rank is inside NCCL
+	comm  uintptr
+	fault atomic.Pointer[error] // set before comm is aborted
+	wake  chan struct{}
+	done  chan struct{} // the watchdog has ended
+}
+
+// Connect returns the rank's network. All ranks call it at once.
+func (l *Library) Connect(c Config) (device.Network, error) {
+	n := &network{Library: l, Config: c, wake: make(chan struct{}, 1), done: make(chan struct{})}
+	var err error
+	if n.space, err = c.Queue.Alloc(c.SpaceBytes); err != nil {
+		return nil, err
+	}
+	if n.flags, n.freeFlags, err = c.Queue.Pin(); err != nil {
+		return nil, err
+	}
+	if n.comm, err = n.start(); err != nil {
+		return nil, errors.Join(err, n.freeFlags())
+	}
+	go func() {
+		defer close(n.done)
+		_ = c.Queue.Aside(n.watch) // the thread has just been seen to work
+	}()
+	return n, nil
+}
+
+func (n *network) start() (uintptr, error) {
+	shared := new(id)
+	bytes := unsafe.Slice((*byte)(unsafe.Pointer(shared)), unsafe.Sizeof(*shared))
+	if n.Rank == 0 {
+		if err := n.check(n.newID.Call(uintptr(unsafe.Pointer(shared)))); err != nil {
+			return 0, err
+		}
+	}
+	all, err := n.Gather(bytes)
+	if err != nil {
+		return 0, err
+	}
+	copy(bytes, all[0])
+	var comm uintptr
+	joined := make(chan error, 1)
+	go func() { // nothing can stop it, so it may be left behind
+		joined <- n.Queue.Aside(func() (err error) { comm, err = n.communicator(shared, n.Rank, n.Ranks); return err })
+	}()
+	for since := time.Now(); time.Since(since) < n.Timeout; {
+		select {
+		case err := <-joined:
+			return comm, err
+		case <-time.After(look):
+		}
+		if n.Control.Abort.Load() != 0 {
+			return 0, errors.New("another rank failed while NCCL started")
+		}
+	}
+	return 0, ErrOverdue
+}
+
+func (n *network) Space() device.Ptr { return n.space }
+
+func (n *network) Err() error {
+	if err := n.fault.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// Run ignores op.Behind: a stream runs one thing at a time.
+func (n *network) Run(op *device.Cross) error {
+	if err := n.Greeter.Run(&device.Cross{Call: op.Call, Greet: op.Greet, Axis: op.Axis}); err != nil || len(op.Sends)+len(op.Receives) == 0 {
+		return err
+	}
+	for n.queued.Load()-n.ended.Load() == uint64(len(n.batches)) && n.Err() == nil {
+		time.Sleep(time.Millisecond)
+	}
+	n.busy.Lock()
+	defer n.busy.Unlock()
+	if err := n.Err(); err != nil {
+		return err
+	}
+	// The watchdog learns of it first, since NCCL may wait here to connect a pair.
+	i := n.queued.Load() % uint64(len(n.batches))
+	n.batches[i] = op
+	n.flags[i].Store(1)
+	n.queued.Add(1)
+	select {
+	case n.wake <- struct{}{}:
+	default:
+	}
+
+	err := n.check(n.caller.Call(&n.beginGroup))
+	queue := func(f *library.Func, parcels []device.Parcel) {
+		const bytes = 1 // ncclUint8
+		for _, p := range parcels {
+			if err == nil {
+				err = n.check(n.caller.Call(f, uintptr(n.space.Add(p.Offset)), uintptr(p.Bytes), bytes, uintptr(p.Rank), n.comm, n.Queue.Stream()))
+			}
+		}
+	}
+	queue(&n.send, op.Sends)
+	queue(&n.receive, op.Receives)
+	err = errors.Join(err, n.check(n.caller.Call(&n.endGroup)))
+	n.Queue.Run(&device.Zero{Dst: device.Ptr(uintptr(unsafe.Pointer(&n.flags[i]))), Bytes: 8})
+	if fault := n.Err(); fault != nil {
+		return fault
+	}
+	return err
+}
+
+// watch follows the queue until a batch fails or the network closes, and then
+// aborts the communicator, which ends its kernels.
+func (n *network) watch() error {
+	err := errors.New("the network is closed")
+	for range n.wake {
+		if fault := n.follow(); fault != nil {
+			err = fault
+			n.Control.Abort.Store(1)
+			break
+		}
+	}
+	n.fault.Store(&err)
+	// A rank that stays inside NCCL is waiting there, and only the abort frees it.
+	for since := time.Now(); time.Since(since) < time.Second; time.Sleep(time.Millisecond) {
+		if n.busy.TryLock() {
+			n.busy.Unlock()
+			break
+		}
+	}
+	n.abort.Call(n.comm) // unlike ncclCommDestroy, it waits for no other rank
+	return nil
+}
+
+// follow returns once no batch is queued, or the oldest has failed.
+func (n *network) follow() error {
+	for since := time.Now(); n.ended.Load() != n.queued.Load(); {
+		aborted := n.Control.Abort.Load() != 0
+		i := n.ended.Load() % uint64(len(n.batches))
+		if n.flags[i].Load() == 0 {
+			n.ended.Add(1)
+			since = time.Now()
+			continue
+		}
+		var result int32
+		n.asyncError.Call(n.comm, uintptr(unsafe.Pointer(&result)))
+		switch op := n.batches[i]; {
+		case aborted:
+			return &device.Stall{Reason: device.Aborted, Call: op.Call, Peers: op.Partners()}
+		case result != 0:
+			return fmt.Errorf("the connection to one of ranks %v failed: %w", op.Partners(), n.check(uintptr(result)))
+		case time.Since(since) > n.Timeout:
+			return &device.Stall{Reason: device.Deadline, Call: op.Call, Peers: op.Partners()}
+		}
+		time.Sleep(look)
+	}
+	return nil
+}
+
+func (n *network) Close() error {
+	close(n.wake)
+	<-n.done
+	_ = n.Queue.Sync() // the last flag is cleared; a fault has been reported
+	return errors.Join(n.freeFlags(), n.Greeter.Close())
+}

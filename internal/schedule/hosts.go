@@ -1,0 +1,221 @@
+package schedule
+
+import (
+	"slices"
+
+	"github.com/weft/weft/dtype"
+	"github.com/weft/weft/internal/core"
+	"github.com/weft/weft/internal/device"
+)
+
+// A crossing turns one call on a group that spans hosts into one rank's ops:
+// exchanges on its host, local moves, and parcels for the network.
+//
+// Every member has an agent on each host, and is its own at home. An agent sums
+// its host's terms for the member, and hands the member's piece to its host, so
+// a value crosses the network once for each host and not for each rank. Pieces
+// go in segments, one a round, which bounds the memory that they take.
+type crossing struct {
+	*Collective
+	route
+	span        *core.Span
+	group       *device.Group
+	call        device.Call
+	me, members int
+	seats       []int // each member's place, counted host by host
+	load        int   // the most members that any rank is the agent of
+
+	subtotal, result device.Operand // the formats that they travel in
+	parcels          int            // those of one round
+	room, length     int            // of a parcel, in bytes and in elements
+	cuts             [][]int        // where each member's segments end
+	tiling
+
+	greet []int // until the first batch has gone
+	emit  func(device.Op)
+}
+
+const (
+	// space is the part that the network's space plays in a move.
+	space = device.Statistics
+	// tripBytes is the extra bytes worth sending to save a trip over the network.
+	tripBytes = 32 << 10
+	// A span keeps so many plans, of so many ops at most.
+	maxPlans, maxPlanOps = 128, 256
+)
+
+// runAcross is Run for a group that spans hosts.
+func (c *Collective) runAcross(r *core.Rank, span *core.Span, buffers device.Buffers) {
+	w := r.Size(c.Axis)
+	c.InHeap, buffers[space] = false, span.Space
+	if c.Algorithm == core.Auto && c.Kind == AllReduce {
+		c.Algorithm = core.TwoShot
+		if !c.Wire.Compresses() && core.Product(c.Local)*c.Type.Size()*(w-1)*(w-2)/w <= tripBytes {
+			c.Algorithm = core.OneShot
+		}
+	}
+	call := c.call()
+	if plan, ok := span.Plans[call]; ok {
+		for _, op := range plan {
+			r.Run(bind(op, &buffers))
+		}
+		return
+	}
+	var plan []device.Op
+	x := newCrossing(c, span, r.Groups[c.Axis], r.Tuning)
+	x.call, x.emit = call, func(op device.Op) {
+		if r.Run(bind(op, &buffers)); len(plan) <= maxPlanOps {
+			plan = append(plan, op)
+		}
+	}
+	x.deliver(r.Tuning)
+	if span.Plans == nil || len(span.Plans) == maxPlans {
+		span.Plans = map[device.Call][]device.Op{}
+	}
+	if len(plan) <= maxPlanOps {
+		span.Plans[call] = plan
+	}
+}
+
+func bind(op device.Op, buffers *device.Buffers) device.Op {
+	switch op := op.(type) {
+	case *device.Local:
+		return &device.Local{Move: op.Move, Buffers: *buffers}
+	case *device.Exchange:
+		return &device.Exchange{Group: op.Group, Schedule: op.Schedule, Buffers: *buffers}
+	}
+	return op
+}
+
+// newCrossing sizes parcels and tiles from nothing that differs between members.
+func newCrossing(c *Collective, span *core.Span, g *device.Group, t device.Tuning) *crossing {
+	x := &crossing{Collective: c, span: span, group: g, me: g.Me, members: len(g.Ranks), seats: make([]int, len(g.Ranks))}
+	x.route = c.route(x.me, x.members)
+	for seat, member := range slices.Concat(span.Hosts...) {
+		x.seats[member] = seat
+	}
+	for _, host := range span.Hosts {
+		x.load = max(x.load, ceil(x.members, len(host)))
+	}
+
+	x.result = c.Wire.Carries(c.Type)
+	x.subtotal = x.result
+	// A subtotal may leave the type's range where a mean does not, and a codec
+	// would hide that by saturating.
+	if c.Reduce == device.Mean && c.Wire == core.Plain || c.Wire.Compresses() {
+		if x.subtotal.Type = dtype.F32; c.Type.IsInteger() {
+			x.subtotal.Type = dtype.I64
+		}
+	}
+
+	x.parcels = 2*x.load + len(span.Hosts)
+	if c.Kind == AllToAll {
+		x.parcels = 2 * x.members
+	}
+	size := max(x.subtotal.Type.Size(), c.Type.Size(), 1)
+	most := min(span.ParcelBytes, span.SpaceBytes/2/x.parcels) / size / block
+	x.length = max(1, min(most, ceil(x.longest, block))) * block
+	x.room = ceil(x.length*size, device.Line) * device.Line
+	x.layOut(t)
+	return x
+}
+
+// agent is the member that acts for another on a host, and the number of those
+// that it acts for before that one. Among equal hosts it has the same local rank.
+func (x *crossing) agent(host, member int) (agent, turn int) {
+	there := x.span.Hosts[host]
+	k := (x.seats[member] - x.seats[there[0]] + x.members) % x.members
+	return there[k%len(there)], k / len(there)
+}
+
+// agents yields this rank's agent on each other host, and that host.
+func (x *crossing) agents(yield func(agent, host int) bool) {
+	for host := range x.span.Hosts {
+		if agent, _ := x.agent(host, x.me); host != x.span.Here && !yield(agent, host) {
+			return
+		}
+	}
+}
+
+// clients yields the members elsewhere that this rank acts for, and their turns.
+func (x *crossing) clients(yield func(member, turn int) bool) {
+	for member := range x.members {
+		if agent, turn := x.agent(x.span.Here, member); agent == x.me && member != x.me && !yield(member, turn) {
+			return
+		}
+	}
+}
+
+// segments says where to cut a piece so that each segment is a part again, in
+// every buffer that the piece lies in.
+func (x *crossing) segments(views ...part) (ends []int) {
+	for start, count := 0, views[0].count; start < count; start = ends[len(ends)-1] {
+		end := min(start+x.length, count)
+		for _, p := range views {
+			if p.run != 0 && start%p.run != 0 {
+				end = min(end, start-start%p.run+p.run)
+			} else if p.run != 0 && end-start > p.run {
+				end -= end % p.run
+			}
+		}
+		ends = append(ends, end)
+	}
+	return ends
+}
+
+// segment is a round's share of a part that has been cut.
+func segment(p part, ends []int, round int) part {
+	if round >= len(ends) {
+		return part{}
+	}
+	start := 0
+	if round > 0 {
+		start = ends[round-1]
+	}
+	if p.count = ends[round] - start; p.run == 0 {
+		p.offset += start
+	} else if p.offset += start/p.run*p.stride + start%p.run; p.count <= p.run {
+		p.run, p.stride = 0, 0
+	}
+	return p
+}
+
+// parcel is one of a round's places in the network's space. Rounds take turns on
+// two sets of them.
+func (x *crossing) parcel(round, index int, format device.Operand) device.Operand {
+	format.Space, format.Buffer, format.Offset = device.Own, space, (round%2*x.parcels+index)*x.room
+	return format
+}
+
+func (x *crossing) post(list *[]device.Parcel, member int, o device.Operand, count int) {
+	if count > 0 {
+		*list = append(*list, device.Parcel{Rank: x.group.Ranks[member], Offset: o.Offset, Bytes: o.Bytes(count)})
+	}
+}
+
+// A leg is one trip over the network: pack fills a round's parcels and addresses
+// them, and unpack uses those that came.
+type leg struct {
+	pack   func(round int, batch *device.Cross)
+	unpack func(round int)
+}
+
+// pipeline runs each round through the legs. A batch travels while the next is
+// packed and the last is unpacked.
+func (x *crossing) pipeline(rounds int, legs ...leg) {
+	rounds = max(rounds, 1) // even an empty message is a meeting
+	lag := min(rounds-1, 1)
+	for step := range rounds + lag*len(legs) {
+		for i, l := range legs {
+			round, batch := step-i*lag, &device.Cross{Call: x.call, Axis: int(x.Axis), Behind: lag * len(legs)}
+			if round >= 0 && round < rounds {
+				l.pack(round, batch)
+			}
+			batch.Greet, x.greet = x.greet, nil
+			x.emit(batch)
+			if round -= lag; round >= 0 && round < rounds {
+				l.unpack(round)
+			}
+		}
+	}
+}
