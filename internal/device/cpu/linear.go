@@ -30,19 +30,23 @@ type linear struct {
 	w       panels
 	phase   func(*linear, *linearScratch)
 
-	streams bool
-	x       []float32 // the input: by rows for a stream, and otherwise see inputAt
+	x []float32 // the input: by rows for a stream, and otherwise see inputAt
 
 	// Threads claim units, which are ranges of rows by ranges of panels.
 	panels               int
 	rowsPerUnit          int
 	rowUnits, panelUnits int
+	// Or, in a stream, they claim rounds.
+	rounds int
+	shares []share
 
 	input   []float32
 	scratch []linearScratch // for each thread
 }
 
 type linearScratch struct {
+	thread      int
+	groupScales [simd.StreamPanels][]float32
 	streamed    *simd.StreamSums
 	slab, sums  []float32
 	row, scales []float32 // of a quantised input
@@ -56,14 +60,16 @@ func (d *Device) runLinear(op *device.Linear) {
 	l := &d.products.linear
 	if l.workers == nil {
 		l.workers, l.scratch = d.workers, make([]linearScratch, d.workers.threads)
+		l.shares = make([]share, d.workers.threads)
 		for i := range l.scratch {
 			s := &l.scratch[i]
-			s.streamed = new(simd.StreamSums)
+			s.thread, s.streamed = i, new(simd.StreamSums)
 			s.slab = growAligned(&s.slab, slabDepth*simd.Panel)
 			s.sums = growAligned(&s.sums, blockRows*blockPanels*simd.Panel)
 		}
 	}
 	l.op, l.w = *op, panelsOf(op.W)
+	l.reserve()
 	for left := op.Rows; left > 0; left -= l.op.Rows {
 		l.op.Rows = piecesOf(left, piecesOf(left, batchRows))
 		l.start()
@@ -75,6 +81,22 @@ func (d *Device) runLinear(op *device.Linear) {
 	}
 	if err := l.offGrid(); err != nil {
 		d.fail(err)
+	}
+}
+
+// reserve makes room on every thread, so that one which sat out a program's first
+// replay does not allocate in a later one.
+func (l *linear) reserve() {
+	if !l.op.Quant.Present() && l.w.Type != dtype.FP4E2M1 && l.op.Rows <= simd.TileRows() {
+		return
+	}
+	for i := range l.scratch {
+		s := &l.scratch[i]
+		grow(&s.row, l.w.Cols)
+		grow(&s.scales, l.op.Quant.Scales(l.w.Cols))
+		for j := range s.groupScales {
+			grow(&s.groupScales[j], l.w.Cols)
+		}
 	}
 }
 
@@ -109,12 +131,8 @@ func (l *linear) start() {
 	threads := l.workers.worth(max(rows, 4)*weights, 64<<10)
 	l.panels = piecesOf(l.op.W.Rows, simd.Panel)
 	// The runs of an exact product may begin within a byte of codes.
-	if l.streams = rows <= simd.StreamRows(l.w.Type) && (l.op.Unit == 0 || !l.w.quantised()); l.streams {
-		l.x = l.readRows(&l.input, &l.scratch[0], 0, rows)
-		// A stream is slow to start, so threads take few and long ones.
-		l.rowsPerUnit, l.rowUnits = rows, 1
-		l.panelUnits = min(l.panels, threads*max(1, weights/(threads<<20)))
-		l.do(threads, (*linear).multiply)
+	if l.streams() {
+		l.startStreams(threads)
 		return
 	}
 	l.x = growAligned(&l.input, piecesOf(depth, slabDepth)*slabDepth*rows)
@@ -163,58 +181,9 @@ func (l *linear) multiply(s *linearScratch) {
 	for unit := l.workers.claim(); unit < l.rowUnits*l.panelUnits; unit = l.workers.claim() {
 		row, i := unit/l.panelUnits*l.rowsPerUnit, unit%l.panelUnits
 		first, end := i*l.panels/l.panelUnits, (i+1)*l.panels/l.panelUnits
-		if l.streams {
-			l.stream(s, first, end)
-			continue
-		}
 		for ; first < end; first += blockPanels {
 			l.block(s, row, min(l.rowsPerUnit, l.op.Rows-row), first, min(first+blockPanels, end))
 		}
-	}
-}
-
-// stream cuts the panels into a few runs, and reads those side by side.
-func (l *linear) stream(scratch *linearScratch, first, end int) {
-	w, sums := &l.w, scratch.streamed
-	s := simd.Stream{Sums: sums, X: l.x, XStride: w.Cols, Rows: l.op.Rows, Depth: w.Cols, Type: w.Type}
-	gap := piecesOf(end-first, simd.StreamPanels)
-	for lowest := first; lowest < first+gap; lowest++ {
-		s.Panels = piecesOf(end-lowest, gap)
-		for i := range s.Panels {
-			s.W[i] = w.weights(lowest+i*gap, 0)
-		}
-		if l.op.Unit != 0 {
-			l.streamExactly(&scratch.exactScratch, s, lowest, gap)
-			continue
-		}
-		for i := range s.Panels {
-			for row := range s.Rows {
-				l.begin(&sums[row][i], lowest+i*gap)
-			}
-		}
-		if w.Group == 0 {
-			s.Run()
-		} else {
-			l.streamGroups(s, lowest, gap)
-		}
-		for i := range s.Panels {
-			for row := range s.Rows {
-				l.finish(sums[row][i][:], row, lowest+i*gap)
-			}
-		}
-	}
-}
-
-// streamGroups runs a stream a group of codes at a time. Its panels are gap apart.
-func (l *linear) streamGroups(s simd.Stream, lowest, gap int) {
-	var scales [simd.StreamPanels][simd.Panel]float32
-	for k := 0; k < l.w.Cols; k += s.Depth {
-		s.X = l.x[k:]
-		for i := range s.Panels {
-			s.W[i] = l.w.weights(lowest+i*gap, k)
-			s.Depth, s.Scales[i] = l.w.run(lowest+i*gap, k, &scales[i])
-		}
-		s.Run()
 	}
 }
 
@@ -229,8 +198,8 @@ func (l *linear) block(s *linearScratch, row, rows, first, end int) {
 		}
 		for panel := first; panel < end; panel++ {
 			p.W = w.weights(panel, k)
-			if w.quantised() || w.Type != dtype.F32 && rows > widenTiles*simd.TileRows() {
-				w.widen(s.slab[:p.Depth*simd.Panel], panel, k)
+			if w.quantised || w.Type != dtype.F32 && rows > widenTiles*simd.TileRows() {
+				w.widen(s.slab[:p.Depth*simd.Panel], panel, k, &s.groupScales[0])
 				p.W, p.Type = view[byte](addressOf(s.slab), 4*len(s.slab)), dtype.F32
 			}
 			// Fetch the slab that comes next.
@@ -265,7 +234,7 @@ func (l *linear) accumulate(p simd.Product, sums []float32, row, panel, k int) {
 	switch {
 	case k+p.Depth < op.W.Cols:
 		p.Run()
-	case l.width(panel) == simd.Panel && op.DstType == dtype.F32 && !l.w.quantised():
+	case l.width(panel) == simd.Panel && op.DstType == dtype.F32 && !l.w.quantised:
 		p.Dst, p.DstStride = view[float32](op.Dst, op.Rows*op.W.Rows)[row*op.W.Rows+panel*simd.Panel:], op.W.Rows
 		p.Run()
 	default:
@@ -290,18 +259,23 @@ func (l *linear) bias(panel int) []float32 {
 // begin starts a panel's chains: from the bias, unless they are yet to be scaled.
 func (l *linear) begin(sums *[simd.Panel]float32, panel int) {
 	clear(sums[:])
-	if !l.w.quantised() {
+	if !l.w.quantised {
 		copy(sums[:], l.bias(panel))
 	}
 }
 
 // finish stores one row of a panel's results.
 func (l *linear) finish(sums []float32, row, panel int) {
-	if l.w.quantised() {
-		simd.Mul(sums[:simd.Panel], sums, l.w.factors(panel))
-		if bias := l.bias(panel); bias != nil {
-			simd.Add(sums[:len(bias)], sums, bias)
+	at, sums := row*l.w.Rows+panel*simd.Panel, sums[:l.width(panel)]
+	if l.w.quantised {
+		simd.Mul(sums, sums, l.w.factors(panel))
+		if l.op.Bias != 0 {
+			simd.Add(sums, sums, l.bias(panel))
 		}
 	}
-	narrowTo(l.op.Dst, row*l.op.W.Rows+panel*simd.Panel, sums[:l.width(panel)], l.op.DstType)
+	if l.op.DstType == dtype.F32 {
+		copy(view[float32](l.op.Dst.Add(4*at), len(sums)), sums)
+	} else {
+		narrowTo(l.op.Dst, at, sums, l.op.DstType)
+	}
 }

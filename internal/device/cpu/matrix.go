@@ -74,8 +74,8 @@ func (p *packing) fill(panel int) {
 	if from == top && top+simd.Panel > p.dst.Rows {
 		clear(view[byte](p.dst.Data.Add(panel*p.dst.stride), p.dst.stride))
 	}
-	for row := from; row < to && p.dst.quantised(); row++ {
-		p.fillHeader(row)
+	for row := from; row < to && p.dst.quantised; row++ {
+		p.fillScales(row)
 	}
 	if p.src.Cols == 0 {
 		return
@@ -90,7 +90,7 @@ func (p *packing) fill(panel int) {
 	}
 }
 
-func (p *packing) fillHeader(row int) {
+func (p *packing) fillScales(row int) {
 	q, panel, lane := p.dst.Quant(), row/simd.Panel, row%simd.Panel
 	n, size := q.Scales(p.dst.Cols), q.ScaleType().Size()
 	scales := p.scales.Add((row - p.row) * n * size)

@@ -8,8 +8,11 @@ import (
 	"github.com/weft/weft/dtype"
 )
 
-// panelOfCodes draws a panel, and works out what it reads as.
-func panelOfCodes(r *rand.Rand, t dtype.Type, depth int, scales *[Panel]float32) (codes []byte, want []float32) {
+// panelOfCodes draws a panel and any scales, and works out what it reads as.
+func panelOfCodes(r *rand.Rand, t dtype.Type, depth, group int) (codes []byte, scales, want []float32) {
+	if group != 0 {
+		scales = normals(r, max(depth+group-1, group)/group*Panel)
+	}
 	codes, want = noise(r, t.Bytes(depth*Panel)), make([]float32, depth*Panel)
 	for i, code := range codes {
 		// E4M3's NaN is the caller's affair, and E5M2's would drown every sum.
@@ -22,25 +25,24 @@ func panelOfCodes(r *rand.Rand, t dtype.Type, depth int, scales *[Panel]float32)
 			i = i/(2*Panel)*2*Panel + i%2*Panel + i/2%Panel
 		}
 		if want[i] = v / Shrinkage(t); scales != nil {
-			want[i] *= scales[i%Panel]
+			want[i] *= scales[i/Panel/group*Panel+i%Panel]
 		}
 	}
-	return codes, want
+	return codes, scales, want
 }
 
-// eachPanelOfCodes covers each type with and without scales, at depths on either
+// eachPanelOfCodes covers each type with each size of group, at depths on either
 // side of a whole step of each kernel.
-func eachPanelOfCodes(t *testing.T, check func(t *testing.T, f [4]fence, r *rand.Rand, typ dtype.Type, depth int, scales func() *[Panel]float32)) {
+func eachPanelOfCodes(t *testing.T, groups []int, check func(t *testing.T, f [4]fence, r *rand.Rand, typ dtype.Type, depth, group int)) {
 	eachSet(t, func(t *testing.T) {
-		eachSide(t, 1<<14, func(f [4]fence) {
+		eachSide(t, 1<<15, func(f [4]fence) {
 			r := seeded()
 			for _, typ := range codeTypes {
-				for _, depth := range []int{0, 1, 2, 3, block - 1, block, 2 * block, 4*block + 6} {
-					if typ != dtype.FP4E2M1 {
-						check(t, f, r, typ, depth, func() *[Panel]float32 { return nil })
-					}
-					if typ != dtype.FP4E2M1 || depth%2 == 0 {
-						check(t, f, r, typ, depth, func() *[Panel]float32 { return (*[Panel]float32)(normals(r, Panel)) })
+				for _, depth := range []int{0, 1, 2, 3, block - 1, block, 2 * block, 4*block + 6, 13*block + 2} {
+					for _, group := range groups {
+						if typ != dtype.FP4E2M1 || depth%2 == 0 && group != 0 {
+							check(t, f, r, typ, depth, group)
+						}
 					}
 				}
 			}
@@ -49,28 +51,26 @@ func eachPanelOfCodes(t *testing.T, check func(t *testing.T, f [4]fence, r *rand
 }
 
 func TestExpand(t *testing.T) {
-	eachPanelOfCodes(t, func(t *testing.T, f [4]fence, r *rand.Rand, typ dtype.Type, depth int, draw func() *[Panel]float32) {
-		scales := draw()
-		codes, want := panelOfCodes(r, typ, depth, scales)
+	eachPanelOfCodes(t, []int{0, 256}, func(t *testing.T, f [4]fence, r *rand.Rand, typ dtype.Type, depth, group int) {
+		codes, scales, want := panelOfCodes(r, typ, depth, group)
 		got := place(f[0], make([]float32, len(want)))
-		Expand(got, place(f[1], codes), typ, scales)
+		Expand(got, place(f[1], codes), typ, (*[Panel]float32)(unsafe.Pointer(unsafe.SliceData(scales))))
 		requireSame(t, want, got, typ, depth)
 	})
 }
 
 func TestStreamOfCodesHasTheBitsOfProduct(t *testing.T) {
-	eachPanelOfCodes(t, func(t *testing.T, f [4]fence, r *rand.Rand, typ dtype.Type, depth int, draw func() *[Panel]float32) {
+	eachPanelOfCodes(t, []int{0, 32, 96}, func(t *testing.T, f [4]fence, r *rand.Rand, typ dtype.Type, depth, group int) {
 		const stride = StreamPanels * Panel
 		for rows := range StreamRows(typ) + 1 {
-			s := Stream{Sums: new(StreamSums), XStride: depth + r.IntN(3), Rows: rows, Panels: 1 + r.IntN(StreamPanels), Depth: depth, Type: typ}
+			s := Stream{Sums: new(StreamSums), XStride: depth + r.IntN(3), Rows: rows, Panels: 1 + r.IntN(StreamPanels), Depth: depth, Type: typ, Group: group}
 			s.X = normals(r, extent(rows, s.XStride, depth))
 			got := unsafe.Slice(&s.Sums[0][0][0], len(s.Sums)*stride)
 			want := normals(r, len(got))
 			copy(got, want)
 			for i := range s.Panels {
-				s.Scales[i] = draw()
-				codes, w := panelOfCodes(r, typ, depth, s.Scales[i])
-				s.W[i] = place(f[i], codes)
+				codes, scales, w := panelOfCodes(r, typ, depth, group)
+				s.W[i], s.Scales[i] = place(f[i], codes), scales
 				(&Product{
 					Dst: want[i*Panel:], Start: want[i*Panel:], X: s.X, W: bytesOf(w), Type: dtype.F32,
 					DstStride: stride, StartStride: stride, XStride: s.XStride, WStride: Panel, Rows: rows, Depth: depth,

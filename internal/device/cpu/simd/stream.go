@@ -21,10 +21,14 @@ type Stream struct {
 	Sums                *StreamSums
 	X                   []float32
 	W                   [StreamPanels][]byte
-	Scales              [StreamPanels]*[Panel]float32 // as for [Expand]; all or none
 	XStride             int
 	Rows, Panels, Depth int
 	Type                dtype.Type // of W: a float, or codes
+
+	// Unless Group is 0, codes are scaled as in [Expand], by a row of Scales for
+	// each Group inputs. That is a multiple of 32.
+	Scales [StreamPanels][]float32
+	Group  int
 }
 
 // codeRows is the most rows in a stream of codes. For more, it costs little to
@@ -51,8 +55,9 @@ type streamOperands struct {
 	sums                         *StreamSums
 	x                            *float32
 	w                            [StreamPanels]*byte
-	scales                       [StreamPanels]*scaleRow // right after w
+	scales                       [StreamPanels]*float32 // right after w
 	xStride, rows, panels, depth int
+	group                        int
 }
 
 // Run adds the product to the sums.
@@ -62,9 +67,12 @@ func (s *Stream) Run() {
 	}
 	rowBytes := s.Type.Bytes(Panel)
 	_, _ = &s.Sums[:StreamRows(s.Type)][s.Rows-1], s.X[(s.Rows-1)*s.XStride+s.Depth-1]
-	o := streamOperands{sums: s.Sums, x: &s.X[0], xStride: 4 * s.XStride, rows: s.Rows, panels: s.Panels, depth: whole(s.Depth)}
+	o := streamOperands{sums: s.Sums, x: &s.X[0], xStride: 4 * s.XStride, rows: s.Rows, panels: s.Panels, depth: whole(s.Depth), group: s.Group}
 	for i, w := range s.W[:s.Panels] {
-		_, o.w[i], o.scales[i] = w[s.Depth*rowBytes-1], &w[0], s.Scales[i]
+		_, o.w[i] = w[s.Depth*rowBytes-1], &w[0]
+		if s.Group != 0 {
+			_, o.scales[i] = s.Scales[i][(s.Depth-1)/s.Group*Panel+Panel-1], &s.Scales[i][0]
+		}
 	}
 	switch s.Type {
 	case dtype.F32:
@@ -83,7 +91,7 @@ func (s *Stream) Run() {
 }
 
 func streamCodes(o *streamOperands, t dtype.Type) {
-	switch scaled := o.scales[0] != nil; {
+	switch scaled := o.group != 0; {
 	case t == dtype.FP8E4M3 && scaled:
 		streamScaledFP8E4M3(o)
 	case t == dtype.FP8E4M3:
@@ -114,8 +122,8 @@ func streamScaledFP8E5M2Portable(o *streamOperands) { o.runWidened(0, o.depth, d
 func streamScaledI8Portable(o *streamOperands)      { o.runWidened(0, o.depth, dtype.I8) }
 func streamScaledFP4E2M1Portable(o *streamOperands) { o.runWidened(0, o.depth, dtype.FP4E2M1) }
 
-// runWidened takes a range of the inputs by way of float32. It takes no turns,
-// as it does not wait on memory.
+// runWidened takes a range of the inputs by way of float32: all of them, or a
+// tail shorter than a block. It takes no turns, as it does not wait on memory.
 func (o *streamOperands) runWidened(first, end int, t dtype.Type) {
 	const stride = 4 * StreamPanels * Panel
 	var slab [2 * block * Panel]float32
@@ -123,10 +131,13 @@ func (o *streamOperands) runWidened(first, end int, t dtype.Type) {
 		sums, panel := &o.sums[0][i][0], unsafe.Slice(w, t.Bytes(end*Panel))
 		for k := first; k < end; k += 2 * block {
 			depth := min(2*block, end-k)
-			if t.IsFloat() {
-				Widen(slab[:depth*Panel], panel[t.Bytes(k*Panel):], t)
-			} else {
-				Expand(slab[:depth*Panel], panel[t.Bytes(k*Panel):], t, o.scales[i])
+			switch x, stored := slab[:depth*Panel], panel[t.Bytes(k*Panel):]; {
+			case t.IsFloat():
+				Widen(x, stored, t)
+			case o.group == 0:
+				Expand(x, stored, t, nil)
+			default:
+				Expand(x, stored, t, (*scaleRow)(rowAt(o.scales[i], 4*Panel, k/o.group, Panel)))
 			}
 			productF32(&operands{
 				dst: sums, start: sums, x: &unsafe.Slice(o.x, end)[k], w: &bytesOf(slab[:])[0],

@@ -30,6 +30,11 @@ func (e *emitter) stream(weight weight, mostRows int, scaled bool) {
 		steps := min(turnBytes(rows)/weight.rowBytes(), block)
 		done := e.GP64() // bytes of each panel
 		e.XORQ(done, done)
+		var left, scales reg.Register // inputs in this group, and the offset of its scales
+		if scaled {
+			left, scales = o.get("group"), e.GP64()
+			e.XORQ(scales, scales)
+		}
 		e.while(o.get("depth"), steps, func() {
 			sums, next, w := o.get("sums"), e.GP64(), e.GP64()
 			e.LEAQ(o.field("w"), next)
@@ -39,6 +44,9 @@ func (e *emitter) stream(weight weight, mostRows int, scaled bool) {
 				if scaled {
 					t.scales = &operand.Mem{Base: e.GP64()}
 					e.MOVQ(operand.Mem{Base: next, Disp: 8 * streamPanels}, t.scales.Base)
+					e.ADDQ(scales, t.scales.Base)
+					e.PREFETCHT0(t.scales.Offset(4 * panel))
+					e.PREFETCHT0(t.scales.Offset(4*panel + cacheLine))
 				}
 				t.turn(rows, steps, operand.Mem{Base: sums}, operand.Mem{Base: w})
 				e.ADDQ(operand.I8(8), next)
@@ -46,6 +54,14 @@ func (e *emitter) stream(weight weight, mostRows int, scaled bool) {
 			})
 			e.ADDQ(operand.I32(steps*weight.rowBytes()), done)
 			t.advance(steps)
+			if scaled {
+				same := e.label("same")
+				e.SUBQ(operand.I8(steps), left)
+				e.JG(operand.LabelRef(same))
+				e.MOVQ(o.field("group"), left)
+				e.ADDQ(operand.I32(4*panel), scales)
+				e.Label(same)
+			}
 		})
 	})
 }

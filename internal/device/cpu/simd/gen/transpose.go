@@ -25,7 +25,15 @@ func (e *emitter) transpose(size int) {
 	stride := e.Load(e.Param("stride"), e.GP64())
 	squares := e.Load(e.Param("dst").Len(), e.GP64())
 	e.SHRQ(operand.U8(9), squares) // each fills 16·panel bytes
+	ahead := e.GP64()              // the rows that come next, front to back
+	e.IMUL3Q(operand.U32(panel), stride, ahead)
+	e.ADDQ(src, ahead)
 	e.while(squares, 1, func() {
+		for line := 0; line < 16*panel; line += cacheLine {
+			e.PREFETCHT1(operand.Mem{Base: ahead, Disp: line})
+			e.PREFETCHT0(operand.Mem{Base: dst, Disp: 4*leadBytes + line})
+		}
+		e.ADDQ(operand.I32(16*panel), ahead)
 		if size == 1 {
 			e.transposeBytes(dst, src, stride)
 		} else {

@@ -1,0 +1,84 @@
+package cpu
+
+import (
+	"sync/atomic"
+
+	"github.com/weft/weft/internal/device/cpu/simd"
+)
+
+// A product of few rows waits on memory, and so reads its weight as a few long
+// streams for each thread. With n rounds, round i takes panels i, i+n, i+2n and
+// so on side by side, and the round after it carries on where each of them ends.
+
+// A share is the consecutive rounds that one thread begins with.
+type share struct {
+	next atomic.Int64
+	end  int
+	_    [2*cacheLine - 16]byte
+}
+
+// streams reports whether the product is one to run that way. With codes it pays
+// for twice the rows, but not if it is exact: a run could begin within a byte.
+func (l *linear) streams() bool {
+	if l.w.quantised {
+		return l.op.Rows <= 2*simd.StreamRows(l.w.Type) && l.op.Unit == 0
+	}
+	return l.op.Rows <= simd.TileRows()
+}
+
+func (l *linear) startStreams(threads int) {
+	l.x = l.readRows(&l.input, &l.scratch[0], 0, l.op.Rows)
+	l.rounds = min(l.panels, piecesOf(l.panels, threads*simd.StreamPanels)*threads)
+	l.shares = l.shares[:threads]
+	for i := range l.shares {
+		l.shares[i].next.Store(int64(i * l.rounds / threads))
+		l.shares[i].end = (i + 1) * l.rounds / threads
+	}
+	l.do(threads, (*linear).stream)
+}
+
+// stream takes a thread's own rounds, and then helps any that is slower.
+func (l *linear) stream(s *linearScratch) {
+	for i := range l.shares {
+		share := &l.shares[(s.thread+i)%len(l.shares)]
+		for int(share.next.Load()) < share.end {
+			if round := int(share.next.Add(1) - 1); round < share.end {
+				l.streamRound(s, round)
+			}
+		}
+	}
+}
+
+// streamRound takes as many rows at once as a stream can. Any others find the
+// weights in a cache.
+func (l *linear) streamRound(scratch *linearScratch, lowest int) {
+	w, sums, gap := &l.w, scratch.streamed, l.rounds
+	s := simd.Stream{
+		Sums: sums, XStride: w.Cols, Depth: w.Cols, Type: w.Type, Group: w.Group,
+		Panels: piecesOf(l.panels-lowest, gap),
+	}
+	for i := range s.Panels {
+		s.W[i] = w.weights(lowest+i*gap, 0)
+		if w.Group != 0 {
+			s.Scales[i] = w.scales(lowest+i*gap, 0, piecesOf(w.Cols, w.Group), &scratch.groupScales[i])
+		}
+	}
+	for first := 0; first < l.op.Rows; first += s.Rows {
+		s.X, s.Rows = l.x[first*w.Cols:], min(l.op.Rows-first, simd.StreamRows(w.Type))
+		if l.op.Unit != 0 {
+			l.streamExactly(&scratch.exactScratch, s, lowest, gap)
+			continue
+		}
+		for i := range s.Panels {
+			for row := range s.Rows {
+				l.begin(&sums[row][i], lowest+i*gap)
+			}
+		}
+		s.Run()
+		for i := range s.Panels {
+			for row := range s.Rows {
+				l.finish(sums[row][i][:], first+row, lowest+i*gap)
+			}
+		}
+	}
+}
