@@ -16,24 +16,34 @@ def arguments(description):
     return parser
 
 
+def generate(binary, shape, prompt, tokens, *flags):
+    """What weft reports of one run, after one to warm up."""
+    command = [binary, "bench", "generate", shape, "--random-weights", "--json", "--runs", "1"]
+    return json.loads(subprocess.check_output([*command, "--prompt-tokens", str(prompt), "--max-tokens", str(tokens), *flags]))
+
+
 def weft(args, *flags):
-    """Prefill and decode tokens/s, each of one run after one to warm up."""
+    """Prefill and decode tokens/s."""
+    return (generate(args.weft, args.shape, args.prompt_tokens, 1, *flags)["prefill_tokens_per_s"],
+            generate(args.weft, args.shape, args.context, args.max_tokens, *flags)["decode_tokens_per_s"])
 
-    def run(prompt, tokens):
-        command = [args.weft, "bench", "generate", args.shape, "--random-weights", "--json", "--runs", "1"]
-        command += ["--prompt-tokens", str(prompt), "--max-tokens", str(tokens), *flags]
-        return json.loads(subprocess.check_output(command))
 
-    return run(args.prompt_tokens, 1)["prefill_tokens_per_s"], run(args.context, args.max_tokens)["decode_tokens_per_s"]
+def in_turn(runners, rounds):
+    """Runs each in turn, round after round, so that a drift in the machine hits all alike."""
+    results = {name: [] for name in runners}
+    for _ in range(rounds):
+        for name, run in runners.items():
+            results[name].append(run())
+    return results
+
+
+def spread(values):
+    return f"{statistics.median(values):.1f} ({min(values):.1f} to {max(values):.1f})"
 
 
 def race(args, runners):
-    """Runs each in turn, round after round, so that a drift in the machine hits all alike."""
-    results = {name: [] for name in runners}
-    for _ in range(args.rounds):
-        for name, run in runners.items():
-            results[name].append(run())
+    results = in_turn(runners, args.rounds)
     print(f"{args.shape}: tokens/s, median (lowest to highest) of {args.rounds}")
     for name, rounds in results.items():
-        prefill, decode = (f"{statistics.median(v):.1f} ({min(v):.1f} to {max(v):.1f})" for v in zip(*rounds))
+        prefill, decode = map(spread, zip(*rounds))
         print(f"  {name:<24} prefill {prefill:<34} decode {decode}")
