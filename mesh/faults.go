@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weft/weft/internal/core"
@@ -36,6 +37,7 @@ type faults struct {
 	timeout time.Duration
 	peers   *peers        // if ranks are processes
 	known   chan struct{} // closed once there is a cause
+	unheard atomic.Bool   // the room did not answer, so nothing more will come from it
 
 	mu       sync.Mutex
 	control  *device.Control // while the back end is open
@@ -103,16 +105,20 @@ func (f *faults) record(err error) error {
 		if first {
 			f.peers.send(failed, encodeCause(err))
 		}
-		f.awaitCause()
+		if !f.awaitCause() {
+			f.unheard.Store(true)
+		}
 	}
 	f.settle(err)
 	return f.first()
 }
 
-func (f *faults) awaitCause() {
+func (f *faults) awaitCause() (known bool) {
 	select {
 	case <-f.known:
+		return true
 	case <-time.After(notice):
+		return false
 	}
 }
 

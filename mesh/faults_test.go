@@ -3,6 +3,7 @@ package mesh_test
 import (
 	"context"
 	"errors"
+	"maps"
 	"runtime"
 	"slices"
 	"testing"
@@ -58,7 +59,7 @@ func fails(ctx context.Context, t *testing.T, config mesh.Config, odd func(*mesh
 
 func TestOneRankFails(t *testing.T) {
 	broken := errors.New("it broke")
-	for name, c := range map[string]struct {
+	cases := map[string]struct {
 		odd       func(*mesh.Rank) error
 		is        error
 		fragments []string
@@ -87,7 +88,9 @@ func TestOneRankFails(t *testing.T) {
 			},
 			mesh.ErrMisuse, []string{"rank 1", "(sum", "(max"},
 		},
-	} {
+	}
+	for _, name := range slices.Sorted(maps.Keys(cases)) { // ranks on other hosts run them all too
+		c := cases[name]
 		t.Run(name, func(t *testing.T) {
 			meshtest.AllConfigs(t, []mesh.Shape{{2}, {2, 2}}, func(t *testing.T, config mesh.Config) {
 				// The program's own errors reach other processes as text.

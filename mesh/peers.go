@@ -264,7 +264,7 @@ func (p *peers) endCall(ctx context.Context) error {
 		if p.await(context.Background(), nil, p.faults.known, clean) == nil {
 			return nil // every process heard the call end before it heard of this
 		}
-		if errors.Is(cause, ErrTimeout) {
+		if errors.Is(cause, ErrTimeout) && !p.faults.unheard.Load() {
 			// The others are about to say where they were waiting.
 			_ = p.await(context.Background(), time.After(notice), nil, func() bool {
 				return p.lacking(func(m *member) bool { return m.calls < p.call && !m.gone }) == nil

@@ -48,7 +48,7 @@ func NewCluster(t testing.TB, mpi MPI, ranks ...int) *Cluster {
 	need.MPI(t)
 	c := &Cluster{t: t, mpi: mpi, ranks: ranks, agent: filepath.Join(t.TempDir(), "agent")}
 	c.head = c.boot("head")
-	c.on(c.head, "ip link add name bridge0 type bridge && ip address add %s/24 dev bridge0 && ip link set dev bridge0 up", headAddress)
+	c.on(c.head, "ip link add name bridge0 address 02:00:00:00:00:01 type bridge && ip address add %s/24 dev bridge0 && ip link set dev bridge0 up", headAddress)
 	agent := "#!/bin/sh\nwhile [ \"${1#-}\" != \"$1\" ]; do shift; done\ncase $1 in\n"
 	for i := range ranks {
 		m := c.boot(fmt.Sprint("host", i))
@@ -94,7 +94,7 @@ func (c *Cluster) on(m *machine, format string, args ...any) {
 func (c *Cluster) Kill(host int) { require.NoError(c.t, c.hosts[host].Process.Kill()) }
 
 // Cut has a host's packets dropped, both ways, with no word to anyone.
-func (c *Cluster) Cut(host int) { c.on(c.head, "ip link set dev port%d nomaster", host) }
+func (c *Cluster) Cut(host int) { c.on(c.head, "ip link set dev port%d down", host) }
 
 // Limit holds what each host sends to a rate such as "1gbit".
 func (c *Cluster) Limit(rate string) {
@@ -107,6 +107,17 @@ func (c *Cluster) Limit(rate string) {
 func (c *Cluster) Sent(host int) (bytes int) {
 	text := Must(os.ReadFile(fmt.Sprintf("/proc/%d/root/sys/class/net/eth0/statistics/tx_bytes", c.hosts[host].Process.Pid)))
 	return Must(strconv.Atoi(strings.TrimSpace(string(text))))
+}
+
+// Running is the number of processes of this test's program on a host.
+func (c *Cluster) Running(host int) (n int) {
+	self := Must(os.Executable())
+	for _, link := range Must(filepath.Glob(fmt.Sprintf("/proc/%d/root/proc/[0-9]*/exe", c.hosts[host].Process.Pid))) {
+		if program, _ := os.Readlink(link); program == self {
+			n++
+		}
+	}
+	return n
 }
 
 // Start launches a program. Open MPI is told to deal ranks out in turn and MPICH

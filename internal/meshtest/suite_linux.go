@@ -39,7 +39,7 @@ func (l Layout) String() string {
 }
 
 func suite(tests []string) []string {
-	return []string{os.Args[0], "-test.run=^(" + strings.Join(tests, "|") + ")$", "-test.v", "-test.timeout=5m"}
+	return []string{os.Args[0], "-test.run=^(" + strings.Join(tests, "|") + ")$", "-test.v", "-test.failfast", "-test.timeout=4m"}
 }
 
 func passed(t *testing.T, ranks int, tests []string, output string, err error) {

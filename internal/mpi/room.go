@@ -158,7 +158,7 @@ func (r *Room) submit(f process.Frame) {
 
 // accept takes a frame that has.
 func (r *Room) accept(f process.Frame) {
-	if f.Kind == process.Gone && f.From == 0 && r.me != 0 {
+	if f.Kind == process.Gone && f.From == 0 && r.me != 0 && len(f.Payload) == 0 {
 		// Rank 0 waits for this, and this process may not close the mesh for long.
 		r.submit(process.Frame{From: r.me, Kind: process.Gone})
 	}
@@ -252,7 +252,7 @@ func (r *Room) watch() {
 	if r.looked = time.Now(); !errors.Is(unix.Kill(r.cards[r.neighbour].Pid, 0), unix.ESRCH) {
 		return
 	}
-	f, to := process.Frame{From: r.neighbour, Kind: process.Gone}, []int{0}
+	f, to := process.Frame{From: r.neighbour, Kind: process.Gone, Payload: []byte("dead")}, []int{0} // so it wants no answer
 	if r.me == 0 {
 		r.submit(f)
 		return

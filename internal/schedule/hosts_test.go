@@ -1,0 +1,157 @@
+package schedule_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft/weft/ccl"
+	"github.com/weft/weft/dtype"
+	"github.com/weft/weft/internal/core"
+	"github.com/weft/weft/internal/device"
+	"github.com/weft/weft/internal/meshtest"
+	"github.com/weft/weft/mesh"
+	"github.com/weft/weft/tensor"
+)
+
+// post is a network among goroutines. It reads what is sent both at once and as
+// late as it may, and spoils what is to be received until then, so any op that
+// touches a parcel in flight shows.
+type post struct {
+	device.Device
+	rank    int
+	space   device.Ptr
+	boxes   [][]chan []byte // from, to
+	batches []*device.Cross
+	sent    [][][]byte
+}
+
+func (p *post) Space() device.Ptr { return p.space }
+
+func (*post) Err() error { return nil }
+
+func (*post) Close() error { return nil }
+
+func (p *post) read(parcel device.Parcel) []byte {
+	data := make([]byte, parcel.Bytes)
+	_ = p.Download(data, p.space.Add(parcel.Offset)) // a fault sticks
+	return data
+}
+
+func (p *post) take(from int) []byte {
+	select {
+	case data := <-p.boxes[from][p.rank]:
+		return data
+	case <-time.After(time.Minute):
+		return nil
+	}
+}
+
+func (p *post) Run(op *device.Cross) error {
+	call := fmt.Append(nil, op.Call)
+	for _, rank := range op.Greet {
+		p.boxes[p.rank][rank] <- call
+	}
+	var sent [][]byte
+	for _, parcel := range op.Sends {
+		sent = append(sent, p.read(parcel))
+		p.boxes[p.rank][parcel.Rank] <- sent[len(sent)-1]
+	}
+	for _, rank := range op.Greet {
+		if !slices.Equal(p.take(rank), call) {
+			return fmt.Errorf("rank %d did not greet", rank)
+		}
+	}
+	for _, parcel := range op.Receives {
+		p.Upload(p.space.Add(parcel.Offset), slices.Repeat([]byte{0xff}, parcel.Bytes))
+	}
+	p.batches, p.sent = append(p.batches, op), append(p.sent, sent)
+	for ; len(p.batches) > op.Behind; p.batches, p.sent = p.batches[1:], p.sent[1:] {
+		for i, parcel := range p.batches[0].Sends {
+			if !slices.Equal(p.read(parcel), p.sent[0][i]) {
+				return fmt.Errorf("%+v changed in flight", parcel)
+			}
+		}
+		for _, parcel := range p.batches[0].Receives {
+			data := p.take(parcel.Rank)
+			if len(data) != parcel.Bytes {
+				return fmt.Errorf("%d bytes came for %+v", len(data), parcel)
+			}
+			p.Upload(p.space.Add(parcel.Offset), data)
+		}
+	}
+	return nil
+}
+
+// scatterOver has a rank act as if the mesh lay on these hosts, with the least space.
+func scatterOver(r *mesh.Rank, hosts []int, boxes [][]chan []byte) {
+	rank := core.Inside(r)
+	bytes := 4 * rank.Tuning.StagingBytes
+	p := &post{Device: rank.Device, rank: rank.ID, space: rank.Reserve(bytes), boxes: boxes}
+	rank.Device = device.Connect(rank.Device, p, rank.Control)
+	for axis, group := range rank.Groups {
+		if span := core.NewSpan(group, hosts); span != nil {
+			span.Space, span.SpaceBytes, rank.Spans[axis] = p.space, bytes, span
+		}
+	}
+	meshtest.ShrinkSlots(r)
+}
+
+// Whole numbers sum alike in any order, which leaves only the routes to test.
+func TestAnyRanksOnAnyHosts(t *testing.T) {
+	for seed, c := range []struct {
+		shape mesh.Shape
+		hosts int
+	}{{mesh.Shape{2}, 64}, {mesh.Shape{5}, 2}, {mesh.Shape{7}, 3}, {mesh.Shape{3, 3}, 4}, {mesh.Shape{2, 4}, 64}, {mesh.Shape{24}, 5}} {
+		rng, ranks := rand.New(rand.NewPCG(uint64(seed), 1)), meshtest.Ranks(c.shape)
+		hosts, boxes := make([]int, ranks), make([][]chan []byte, ranks)
+		for rank := range ranks {
+			hosts[rank] = rng.IntN(c.hosts)
+			for range ranks {
+				boxes[rank] = append(boxes[rank], make(chan []byte, 16))
+			}
+		}
+		t.Run(fmt.Sprint(c.shape, hosts), func(t *testing.T) {
+			config := mesh.Config{Shape: c.shape, StagingBytes: ranks << 12, Timeout: time.Minute}
+			require.NoError(t, meshtest.Run(t, config, func(r *mesh.Rank) {
+				scatterOver(r, hosts, boxes)
+				for _, axis := range []mesh.Axis{mesh.All, mesh.Axis0, mesh.Axis1}[:2*len(c.shape)-1] {
+					everyCall(r, axis, tensor.Shape{3, 5, 70})
+					everyCall(r, axis, tensor.Shape{2, 37, 3, 21})
+				}
+			}))
+		})
+	}
+}
+
+func everyCall(r *mesh.Rank, axis mesh.Axis, shape tensor.Shape) {
+	defer tensor.Enter(r).Exit()
+	x, terms := meshtest.Terms(r, 1, dtype.I32, shape, tensor.Partial(axis))
+	sum := meshtest.Sum(terms)
+	holds := func(what string, y *tensor.Tensor, want []float64) {
+		meshtest.Same(fmt.Sprintf("%s, giving %v", what, y), meshtest.Local(y), meshtest.Shard(y, want))
+	}
+	for _, a := range []ccl.Algorithm{ccl.OneShot, ccl.TwoShot} {
+		holds(a.String(), ccl.AllReduce(x, axis, ccl.Options{Algorithm: a}), sum)
+	}
+	ccl.Barrier(r, axis)
+	holds("broadcast", ccl.Broadcast(x, axis, len(terms)-1), terms[len(terms)-1])
+	for dim := range shape {
+		part := ccl.ReduceScatter(x, tensor.Shard(axis, dim))
+		holds("reduce-scatter", part, sum)
+		holds("all-gather", ccl.AllGather(part, axis), sum)
+		holds("all-to-all", ccl.AllToAll(part, tensor.Shard(axis, (dim+1)%len(shape)).Unit(2)), sum)
+	}
+
+	// A block of one value, with no more than 8 bits, passes through a codec unchanged.
+	values, want := make([]float32, len(sum)), make([]float64, len(sum))
+	for i := range values {
+		values[i], want[i] = float32(i/32%7), float64(i/32%7*len(terms))
+	}
+	blocks := tensor.FromLocal(r, values, shape, tensor.Partial(axis))
+	holds("q6", ccl.AllReduce(blocks, axis, ccl.Options{Wire: ccl.Q6}), want)
+}

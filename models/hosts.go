@@ -1,0 +1,80 @@
+package models
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"hash/crc32"
+	"slices"
+
+	"github.com/weft/weft/ccl"
+	"github.com/weft/weft/checkpoint"
+	"github.com/weft/weft/internal/core"
+	"github.com/weft/weft/internal/safetensors"
+	"github.com/weft/weft/mesh"
+	"github.com/weft/weft/tensor"
+)
+
+// compared is what the checksums of a checkpoint cover.
+var compared = [...]string{"config.json", "the names, types or shapes of their tensors", "the values of their weights"}
+
+// compareHosts fails, on every rank, unless all hosts hold the same checkpoint.
+func compareHosts(ctx context.Context, ranks *mesh.Mesh, dir string, ckpt *checkpoint.Checkpoint, opt Options) error {
+	return ranks.Do(ctx, func(r *mesh.Rank) error {
+		if core.Inside(r).Spans[core.All] == nil {
+			return nil
+		}
+		own, err := checksums(dir, ckpt, opt.RandomWeights)
+		if err != nil {
+			return err
+		}
+		scope := tensor.Enter(r)
+		defer scope.Exit()
+		x := tensor.FromLocal(r, own, tensor.Shape{r.Size(mesh.All), len(own)}, tensor.Shard(mesh.All, 0))
+		all, err := tensor.Read[int64](ccl.AllGather(x, mesh.All))
+		for i, sum := range all {
+			if what := i % len(own); sum != all[what] {
+				return fmt.Errorf("ranks 0 and %d hold different checkpoints, which differ in %s: copy one folder to every host, or name a revision with @",
+					i/len(own), compared[what])
+			}
+		}
+		return err
+	})
+}
+
+// A checksum reads about sampleBytes of the weights, in blocks. That is all of a
+// small model, and some of every tensor of a large one.
+const sampleBytes, blockBytes = 1 << 30, 64 << 10
+
+func checksums(dir string, ckpt *checkpoint.Checkpoint, random bool) ([]int64, error) {
+	table := crc32.MakeTable(crc32.Castagnoli)
+	config, headers, values := crc32.New(table), crc32.New(table), crc32.New(table)
+	var keys map[string]json.RawMessage // which leaves out their order and the spacing
+	if err := ckpt.Config(&keys); err != nil {
+		return nil, err
+	}
+	if err := json.NewEncoder(config).Encode(keys); err != nil {
+		return nil, err
+	}
+	if !random {
+		weights, err := safetensors.Open(dir)
+		if err != nil {
+			return nil, err
+		}
+		defer weights.Close()
+		var tensors [][]byte
+		total := 0
+		for _, name := range weights.Names() {
+			t, _ := weights.Lookup(name)
+			fmt.Fprintln(headers, name, t.DType, t.Shape)
+			tensors, total = append(tensors, t.Data), total+len(t.Data)
+		}
+		for _, data := range tensors {
+			for stretch := range slices.Chunk(data, (1+total/sampleBytes)*blockBytes) {
+				values.Write(stretch[:min(len(stretch), blockBytes)])
+			}
+			safetensors.Release(data)
+		}
+	}
+	return []int64{int64(config.Sum32()), int64(headers.Sum32()), int64(values.Sum32())}, nil
+}

@@ -1,0 +1,57 @@
+package models_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft/weft/internal/meshtest"
+	"github.com/weft/weft/internal/process"
+	"github.com/weft/weft/mesh"
+	"github.com/weft/weft/models"
+)
+
+func TestAcrossHosts(t *testing.T) {
+	meshtest.OnHosts(t, []meshtest.Layout{{2, 2}, {1, 2, 3}},
+		"TestProcessesMatchTransformers", "TestExactLogitsAmongProcesses", "TestHostsMustHoldOneCheckpoint")
+}
+
+func TestThroughNCCL(t *testing.T) {
+	meshtest.ThroughNCCL(t, []meshtest.Layout{{1, 1}}, "TestProcessesMatchTransformers", "TestHostsMustHoldOneCheckpoint")
+}
+
+func TestHostsMustHoldOneCheckpoint(t *testing.T) {
+	if meshtest.Hosts() == nil {
+		t.Skip("runs as a rank of a test across hosts")
+	}
+	const name = "model.norm.weight"
+	for _, c := range []struct {
+		edit    edit
+		differs string
+	}{
+		{config(""), ""}, // which only spells it differently
+		{config(`"rms_norm_eps": 0.5`), "config.json"},
+		{weights(func(all tensors) { all["extra"] = all[name] }), "the names, types or shapes of their tensors"},
+		{weights(func(all tensors) {
+			w := all[name]
+			w.Data = slices.Clone(w.Data)
+			w.Data[len(w.Data)-2] ^= 1
+			all[name] = w
+		}), "the values of their weights"},
+	} {
+		meshtest.Configs(t, []mesh.Shape{meshtest.HostConfig().Shape}, func(t *testing.T, ranks mesh.Config) {
+			dir := folder("qwen3")
+			if meshtest.Hosts()[meshtest.Must(process.Current()).Rank] == 1 {
+				dir = edited(t, "qwen3", c.edit)
+			}
+			m, err := models.Load(t.Context(), dir, inFloat32(ranks))
+			if c.differs != "" {
+				require.ErrorContains(t, err, "hold different checkpoints, which differ in "+c.differs)
+				return
+			}
+			require.NoError(t, err)
+			require.NoError(t, m.Close())
+		})
+	}
+}
