@@ -94,6 +94,9 @@ func Load(ctx context.Context, name string, opt Options) (_ *Model, err error) {
 	if m.endIDs, err = readEndIDs(ckpt); err != nil {
 		return nil, err
 	}
+	if err := compareHosts(ctx, ranks, dir, ckpt, opt); err != nil {
+		return nil, err
+	}
 	workers, err := loadWorkers(ctx, ranks, ckpt, opt)
 	if err != nil {
 		return nil, err
@@ -203,7 +206,7 @@ func (m *Model) Vocabulary() int { return m.vocabulary }
 // Tokenizer is the model's tokenizer, or the reason why it has none.
 func (m *Model) Tokenizer() (*tokenizer.Tokenizer, error) { return m.tokenizer() }
 
-// Leads reports whether this process supplies the requests. Under weft launch
+// Leads reports whether this process supplies the requests. Under a launcher
 // only the one with rank 0 does. In the others every request ends at once with
 // an empty result, while their ranks serve rank 0's.
 func (m *Model) Leads() bool { return m.engine.leads }

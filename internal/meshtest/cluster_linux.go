@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -23,6 +24,10 @@ import (
 // its own network, name and processes, in namespaces that end with the test. They
 // reach nothing else.
 type Cluster struct {
+	// InTurn deals the ranks out to the hosts one at a time. Open MPI does that at
+	// first and MPICH never, so that between them they cover both ways.
+	InTurn bool
+
 	t     testing.TB
 	mpi   MPI
 	ranks []int // on each host
@@ -46,7 +51,7 @@ const headAddress = "198.18.0.1"
 func NewCluster(t testing.TB, mpi MPI, ranks ...int) *Cluster {
 	t.Helper()
 	need.MPI(t)
-	c := &Cluster{t: t, mpi: mpi, ranks: ranks, agent: filepath.Join(t.TempDir(), "agent")}
+	c := &Cluster{InTurn: mpi == OpenMPI, t: t, mpi: mpi, ranks: ranks, agent: filepath.Join(t.TempDir(), "agent")}
 	c.head = c.boot("head")
 	c.on(c.head, "ip link add name bridge0 address 02:00:00:00:00:01 type bridge && ip address add %s/24 dev bridge0 && ip link set dev bridge0 up", headAddress)
 	agent := "#!/bin/sh\nwhile [ \"${1#-}\" != \"$1\" ]; do shift; done\ncase $1 in\n"
@@ -120,14 +125,13 @@ func (c *Cluster) Running(host int) (n int) {
 	return n
 }
 
-// Start launches a program. Open MPI is told to deal ranks out in turn and MPICH
-// fills each host, so that between them they cover both.
+// Start launches a program.
 func (c *Cluster) Start(output io.Writer, program ...string) (wait func() error) {
 	var slots, placed []string
 	for host, ranks := range c.ranks {
 		slots = append(slots, fmt.Sprintf("%s:%d", address(host), ranks))
 	}
-	for _, host := range place(c.ranks, c.mpi == OpenMPI) {
+	for _, host := range place(c.ranks, c.InTurn) {
 		placed = append(placed, strconv.Itoa(host))
 	}
 	launcher := []string{"mpiexec.mpich", "-launcher", "ssh", "-launcher-exec", c.agent, "-iface", "bridge0", "-hosts", strings.Join(slots, ",")}
@@ -135,7 +139,7 @@ func (c *Cluster) Start(output io.Writer, program ...string) (wait func() error)
 		launcher = []string{
 			"mpirun.openmpi", "--allow-run-as-root", "--mca", "plm_rsh_agent", c.agent, "--mca", "plm_rsh_no_tree_spawn", "1",
 			"--mca", "pml", "ob1", "--mca", "btl", "self,vader,tcp", "--mca", "rtc", "^hwloc",
-			"--bind-to", "none", "--map-by", "node", "--host", strings.Join(slots, ","),
+			"--bind-to", "none", "--map-by", map[bool]string{true: "node", false: "slot"}[c.InTurn], "--host", strings.Join(slots, ","),
 		}
 	}
 	ctx, cancel := context.WithTimeout(c.t.Context(), 5*time.Minute)
@@ -159,16 +163,13 @@ func (c *Cluster) Run(program ...string) (output string, err error) {
 
 // place gives the host of each rank.
 func place(ranks []int, inTurn bool) (hosts []int) {
-	for round, more := 0, true; more; round++ {
-		more = false
+	for host, n := range ranks {
+		hosts = append(hosts, slices.Repeat([]int{host}, n)...)
+	}
+	for i, round := 0, 0; inTurn && i < len(hosts); round++ {
 		for host, n := range ranks {
-			switch {
-			case inTurn && round < n:
-				hosts, more = append(hosts, host), true
-			case !inTurn && round == host:
-				for range n {
-					hosts, more = append(hosts, host), true
-				}
+			if round < n {
+				hosts[i], i = host, i+1
 			}
 		}
 	}
