@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/weft/weft/internal/trace"
+
 	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/core"
 	"github.com/weft/weft/internal/device"
@@ -46,10 +48,7 @@ const (
 	quantiseOps   = 2
 )
 
-var norms = [...]struct {
-	name string
-	ops  int
-}{device.NoNorm: {"convert", 0}, device.RMSNorm: {"rmsnorm", 5}, device.LayerNorm: {"layernorm", 8}}
+var normOps = [...]int{device.RMSNorm: 5, device.LayerNorm: 8}
 
 // product cannot overflow, as the operations of a large layer would in an int.
 func product(factors ...int) float64 {
@@ -98,38 +97,38 @@ func (p *Profile) roofline(name string, w work, compute, overhead float64) cost 
 
 // local prices any op but attention and the collectives.
 func (p *Profile) local(op device.Op) cost {
-	name, w := describe(op)
+	name, w := trace.Name(op), workOf(op)
 	if w.matrixType != 0 {
 		return p.price(name, w, p.Overhead.Matrix)
 	}
 	return p.price(name, w, p.Overhead.Vector)
 }
 
-func describe(op device.Op) (string, work) {
+func workOf(op device.Op) work {
 	switch op := op.(type) {
 	case *device.Zero:
-		return "zero", work{bytes: float64(op.Bytes)}
+		return work{bytes: float64(op.Bytes)}
 	case *device.Copy:
-		return "copy", work{bytes: 2 * product(op.Shape[:]...) * float64(op.Size)}
+		return work{bytes: 2 * product(op.Shape[:]...) * float64(op.Size)}
 	case *device.Take:
-		return "copy", work{bytes: product(2, op.Count, op.RowBytes)}
+		return work{bytes: product(2, op.Count, op.RowBytes)}
 	case *device.Embed:
-		return "embed", work{bytes: rowBytes(op.Count, op.Table.Cols, op.Table.Type, op.Table.Quant()) + product(op.Count, op.Table.Cols, op.Type.Size())}
+		return work{bytes: rowBytes(op.Count, op.Table.Cols, op.Table.Type, op.Table.Quant()) + product(op.Count, op.Table.Cols, op.Type.Size())}
 	case *device.Map:
-		return "elementwise", mapWork(op)
+		return mapWork(op)
 	case *device.Softmax:
 		n := product(op.Rows, op.Cols)
-		return "softmax", work{vector: softmaxOps * n, vectorType: dtype.F32, bytes: n * product(2, op.Type.Size())}
+		return work{vector: softmaxOps * n, vectorType: dtype.F32, bytes: n * product(2, op.Type.Size())}
 	case *device.ArgMax:
 		n := product(op.Rows, op.Cols)
-		return "argmax", work{vector: n, vectorType: op.Type, bytes: n * float64(op.Type.Size())}
+		return work{vector: n, vectorType: op.Type, bytes: n * float64(op.Type.Size())}
 	case *device.MatMul:
-		return fmt.Sprintf("matmul %dx%d", op.K, op.N), work{
+		return work{
 			matrix: product(2, op.Batch, op.M, op.N, op.K), matrixType: op.Type,
 			bytes: product(op.Batch, op.M*op.K+op.K*op.N+op.M*op.N, op.Type.Size()),
 		}
 	case *device.Linear:
-		return fmt.Sprintf("linear %dx%d", op.W.Rows, op.W.Cols), linearWork(op)
+		return linearWork(op)
 	case *device.Local:
 		return moveWork(&op.Move)
 	case *device.Custom:
@@ -138,7 +137,7 @@ func describe(op device.Op) (string, work) {
 		for _, in := range op.Args.In {
 			w.bytes += product(4, in.Rows, in.Cols)
 		}
-		return cmp.Or(op.Name, "custom"), w
+		return w
 	}
 	panic(core.Halt{Err: fmt.Errorf("the planner has no price for a %T", op)})
 }
@@ -190,13 +189,10 @@ func linearWork(op *device.Linear) work {
 	return w
 }
 
-func moveWork(m *device.Move) (string, work) {
-	name, w := "convert", work{vectorType: dtype.F32}
+func moveWork(m *device.Move) work {
+	w := work{vectorType: dtype.F32}
 	if m.Rows != nil {
-		name, w = norms[m.Rows.Norm].name, rowWork(m.Rows, m.Rows.Count)
-		if m.Rows.Norm == device.NoNorm && m.Rows.Quant.Present() {
-			name = "quantise"
-		}
+		w = rowWork(m.Rows, m.Rows.Count)
 	}
 	for _, operands := range [...][]device.Operand{m.Src, m.Dst} {
 		for _, o := range operands {
@@ -204,13 +200,13 @@ func moveWork(m *device.Move) (string, work) {
 		}
 	}
 	w.vector += product(max(len(m.Src)-1, 0), m.Count)
-	return name, w
+	return w
 }
 
 // rowWork leaves out the reading of the rows and the writing of the result.
 func rowWork(r *device.Rows, rows int) work {
 	n := product(rows, r.Width)
-	w := work{vector: n * float64(norms[r.Norm].ops), vectorType: dtype.F32}
+	w := work{vector: n * float64(normOps[r.Norm]), vectorType: dtype.F32}
 	if r.Residual.Present() {
 		w.vector += n
 	}
@@ -248,7 +244,7 @@ func (m *machine) exchange(c *schedule.Collective) []cost {
 	rows := &c.Norm.Rows
 	w := rowWork(rows, out/rows.Width)
 	w.bytes += float64(c.Norm.Result.Bytes(out))
-	costs := []cost{m.collective(sum, c.Axis, c.Type, c.Wire, in, out), m.price(norms[rows.Norm].name, w, 0)}
+	costs := []cost{m.collective(sum, c.Axis, c.Type, c.Wire, in, out), m.price(trace.RowsName(rows), w, 0)}
 	if c.Norm.Gather {
 		// The result is no sum, so it travels as it is, with its scales.
 		bytes := func(values int) int { return int(rowBytes(values/rows.Width, rows.Width, c.Norm.Result, rows.Quant)) }

@@ -64,7 +64,7 @@ func TestTheSlowestRankCountsWhereverItIs(t *testing.T) {
 		b := zeros(r, 1024, 1408, tensor.Shard(mesh.Axis0, 1).Ranges([]tensor.Range{{End: 128}, {Start: 128, End: 256}, {Start: 256, End: 1280}, {Start: 1280, End: 1408}}...))
 		return func() { tensor.MatMul(a, b) }
 	})
-	require.Equal(t, 2, byRanges.RanksRun)
+	require.Equal(t, 2, byRanges.ranksRun)
 	require.Equal(t, Memory{Weights: 4 * (128 + 1024) * 1024, Activations: 4 * 128 * 1024, Heap: byRanges.Memory.Heap}, byRanges.Memory)
 
 	byIndex := planLayer(t, mesh.Shape{4}, func(r *mesh.Rank) func() {

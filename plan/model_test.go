@@ -65,7 +65,7 @@ func TestLlamaAgreesWithItsArithmetic(t *testing.T) {
 		require.InEpsilon(t, totalOf(r.Prefill, "").Seconds+(output-1)*totalOf(r.Decode, "").Seconds, r.Seconds, 1e-9)
 		require.Greater(t, r.Decode.Memory, 0.5)
 		require.Equal(t, ranks > 1, r.Prefill.Communication > 0)
-		require.Equal(t, 1, r.RanksRun)
+		require.Equal(t, 1, r.ranksRun)
 	}
 }
 
@@ -90,7 +90,7 @@ func TestRunningOneRankOfEachKindChangesNothing(t *testing.T) {
 				return r
 			}
 			few, all := plan(false), plan(true)
-			require.Equal(t, all.Devices(), all.RanksRun)
+			require.Equal(t, all.Devices(), all.ranksRun)
 			require.Equal(t, all.Memory, few.Memory, "%s on %v", family, shape)
 			require.Equal(t, all.Prefill.Ops, few.Prefill.Ops, "%s on %v", family, shape)
 		}
@@ -100,7 +100,7 @@ func TestRunningOneRankOfEachKindChangesNothing(t *testing.T) {
 // 128 heads, 1,664 units of the MLP and 4,008 of the vocabulary each run out at
 // another rank, and the 128 rows of the prompt with the heads.
 func TestAThousandRanksAreFourKinds(t *testing.T) {
-	require.Equal(t, 4, planModel(t, llama405B, Options{Profile: builtInProfile(t, "H100"), Mesh: mesh.Shape{1024}}).RanksRun)
+	require.Equal(t, 4, planModel(t, llama405B, Options{Profile: builtInProfile(t, "H100"), Mesh: mesh.Shape{1024}}).ranksRun)
 }
 
 func TestAWireFormatShrinksCommunication(t *testing.T) {
@@ -191,7 +191,7 @@ func TestATraceAccountsForAllTheTime(t *testing.T) {
 		}
 	}
 	require.InEpsilon(t, r.Prefill.Seconds*1e6, prefill, 1e-5)
-	require.InEpsilon(t, r.Seconds*1e6, ends[stepTrack], 1e-6)
+	require.InEpsilon(t, r.Seconds*1e6, ends[int(trace.Steps)], 1e-6)
 }
 
 func BenchmarkCompare64(b *testing.B) {

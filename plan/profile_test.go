@@ -1,12 +1,16 @@
 package plan
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/weft/weft/internal/meshtest"
+	"github.com/weft/weft/mesh"
 )
 
 // toy has round numbers, and three levels of 2, 3 and 4.
@@ -94,4 +98,13 @@ func TestAnUnknownProfileListsTheNearNames(t *testing.T) {
 		_, err := LoadProfile(name)
 		require.ErrorContains(t, err, "the nearest are "+first+",")
 	}
+}
+
+// The file has every key of version 1, and is never changed.
+func TestAStoredProfileOpensWhole(t *testing.T) {
+	const path = "testdata/profile-v1.json"
+	p, err := LoadProfile(path)
+	require.NoError(t, err)
+	require.JSONEq(t, string(meshtest.Must(os.ReadFile(path))), string(meshtest.Must(json.Marshal(p))))
+	planModel(t, llama8B, Options{Profile: p, Mesh: mesh.Shape{2, 4}})
 }

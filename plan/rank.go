@@ -172,6 +172,6 @@ func (m *machine) survey(ctx context.Context, defaults ccl.Defaults, program fun
 			seen[k.kind(id)] = true
 		}
 	}
-	report.RanksRun = len(done)
+	report.ranksRun = len(done)
 	return report, nil
 }

@@ -14,8 +14,8 @@ type Report struct {
 	Prefill, Decode Phase
 	// Seconds is the time of the whole batch, from prompt to last token.
 	Seconds float64
-	// RanksRun is how many ranks were run. Each of the rest is like one of them.
-	RanksRun int
+
+	ranksRun int // each of the rest is like one of them
 }
 
 // Fits reports whether every rank's memory fits on its device.

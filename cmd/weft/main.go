@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -22,11 +23,12 @@ func main() {
 	os.Exit(execute(ctx, os.Args[1:], os.Stdout, os.Stderr))
 }
 
-// execute runs a command line, and returns the exit status.
-func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+func rootCommand() *cobra.Command {
+	build, _ := debug.ReadBuildInfo() // which every module's build has
 	root := &cobra.Command{
 		Use:           "weft",
 		Short:         "Tensor-parallel models on CPU cores and NVIDIA GPUs",
+		Version:       cmp.Or(build.Main.Version, "(devel)"),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
@@ -36,6 +38,13 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		bench.AddCommand(op.command())
 	}
 	root.AddCommand(runCommand(), bench, planCommand(), launchCommand(), doctorCommand())
+	root.InitDefaultVersionFlag()
+	return root
+}
+
+// execute runs a command line, and returns the exit status.
+func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	root := rootCommand()
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)

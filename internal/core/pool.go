@@ -97,10 +97,8 @@ func (r *Rank) Reserve(bytes int) device.Ptr { return r.pool.fresh(r.Device, max
 
 // ReserveSparse is Reserve for memory of which little may ever be touched.
 func (r *Rank) ReserveSparse(bytes int) device.Ptr {
-	if sparse, ok := r.Device.(device.Sparse); ok {
-		if p, err := sparse.AllocSparse(max(bytes, 1)); err == nil {
-			return p
-		}
+	if p, err := device.AllocSparse(r.Device, max(bytes, 1)); err == nil {
+		return p
 	}
 	return r.Reserve(bytes)
 }

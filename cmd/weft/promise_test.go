@@ -1,0 +1,66 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"github.com/stretchr/testify/assert"
+
+	"github.com/weft/weft/plan"
+)
+
+func flagsOf(c *cobra.Command) []string {
+	lines := []string{c.CommandPath()}
+	c.Flags().VisitAll(func(f *pflag.Flag) {
+		lines = append(lines, strings.TrimSpace(fmt.Sprintf("%s --%s %s %s", c.CommandPath(), f.Name, f.Value.Type(), f.Shorthand)))
+	})
+	for _, sub := range c.Commands() {
+		lines = append(lines, flagsOf(sub)...)
+	}
+	return lines
+}
+
+// keysOf lists the JSON keys of a type, down to where it holds itself.
+func keysOf(path string, t reflect.Type, within ...reflect.Type) (lines []string) {
+	for t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice {
+		t = t.Elem()
+	}
+	if t.Kind() != reflect.Struct || slices.Contains(within, t) {
+		return []string{path + " " + t.Kind().String()}
+	}
+	for f := range t.Fields() {
+		if key, _, _ := strings.Cut(f.Tag.Get("json"), ","); f.Anonymous && key == "" {
+			lines = append(lines, keysOf(path, f.Type, append(within, t)...)...)
+		} else if f.IsExported() {
+			lines = append(lines, keysOf(path+"."+key, f.Type, append(within, t)...)...)
+		}
+	}
+	return lines
+}
+
+// Scripts rely on every line of the record, so lines are only ever added to it.
+func TestCommandsFlagsAndKeysAreAsRecorded(t *testing.T) {
+	have := slices.Concat(flagsOf(rootCommand()),
+		keysOf("json run", reflect.TypeFor[runResult]()), keysOf("json bench-generate", reflect.TypeFor[speeds]()),
+		keysOf("json bench", reflect.TypeFor[operationResult]()), keysOf("json plan", reflect.TypeFor[planResult]()),
+		keysOf("json profile", reflect.TypeFor[plan.Profile]()))
+	recorded := strings.Split(strings.TrimSpace(strings.ReplaceAll(readFile(t, "../../api/command.txt"), "\r", "")), "\n")
+	for _, line := range recorded {
+		assert.True(t, slices.Contains(have, line), "a promise is broken: %s", line)
+	}
+	for _, line := range have {
+		assert.True(t, slices.Contains(recorded, line), "add to api/command.txt: %s", line)
+	}
+}
+
+func TestVersion(t *testing.T) {
+	build, _ := debug.ReadBuildInfo()
+	assert.Equal(t, "weft version "+cmp.Or(build.Main.Version, "(devel)")+"\n", succeeds(t, "--version"))
+}

@@ -1,0 +1,110 @@
+package docs_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+
+	"github.com/weft/weft/ccl"
+	"github.com/weft/weft/dtype"
+	"github.com/weft/weft/layers"
+	"github.com/weft/weft/mesh"
+	"github.com/weft/weft/models"
+	"github.com/weft/weft/models/llama"
+	"github.com/weft/weft/norm"
+	"github.com/weft/weft/plan"
+	"github.com/weft/weft/quant"
+	"github.com/weft/weft/tensor"
+)
+
+func Example_readme() {
+	const tokens, hidden = 1, 4
+	ctx, values, gamma := context.Background(), []float32{200, -200, 200, 200}, []float32{1, 2, 3, 4}
+
+	err := mesh.Run(ctx, mesh.Config{Shape: mesh.Shape{1, 4}}, func(r *mesh.Rank) error {
+		x := tensor.FromSlice(r, values, tensor.Shape{tokens, hidden}, tensor.Shard(mesh.Axis1, 1))
+		g := tensor.FromSlice(r, gamma, tensor.Shape{hidden}, tensor.Shard(mesh.Axis1, 0))
+
+		y := norm.RMS{Weight: g, Eps: 1e-5}.Forward(x) // the ranks exchange one number per row
+
+		out, err := tensor.Read[float32](ccl.AllGather(y, mesh.Axis1))
+		if err == nil && r.Index(mesh.All) == 0 {
+			fmt.Println(out)
+		}
+		return err
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	// Output: [1 -2 3 4]
+}
+
+var _ = func(r *mesh.Rank, h *tensor.Tensor, blocks []*layers.MLP) *tensor.Tensor {
+	scope := tensor.Enter(r)
+	for _, b := range blocks {
+		h = b.Forward(h)
+		scope.Sweep(h) // frees all but h
+	}
+	return scope.Return(h)
+}
+
+type block struct {
+	attentionNorm, mlpNorm norm.RMS
+	attention              *layers.Attention
+	mlp                    *layers.MLP
+}
+
+var _ = func(b block, h, residual *tensor.Tensor, batch *layers.Batch) (_, _ *tensor.Tensor) {
+	x, residual := b.attentionNorm.AddForward(h, residual) // reduce, add, norm
+	x, residual = b.mlpNorm.AddForward(b.attention.Forward(x, batch), residual)
+	return b.mlp.Forward(x), residual
+}
+
+var _ = func(ctx context.Context) error {
+	m, err := models.Load(ctx, "HuggingFaceTB/SmolLM2-135M-Instruct", models.Options{Mesh: mesh.Config{Shape: mesh.Shape{2}}})
+	if err != nil {
+		return err
+	}
+	defer m.Close()
+
+	stream, err := m.Generate(ctx, models.Request{Prompt: "What is a weft?", MaxTokens: 100})
+	if err != nil {
+		return err
+	}
+	for token := range stream.Tokens() {
+		fmt.Print(token.Text)
+	}
+	_, err = stream.Result()
+	return err
+}
+
+var _ = func(first *norm.RMS, batch *layers.Batch) {
+	newGemma := llama.New
+	models.Register("gemma2", newGemma) // func(*mesh.Rank, *checkpoint.Checkpoint, layers.Precision) (N, error)
+
+	first.Fusion.Scatter = batch.Scatters()
+}
+
+var _ = func(ctx context.Context, profile *plan.Profile) (*plan.Report, error) {
+	report, err := plan.Layer(ctx, func(r *mesh.Rank) (func(), error) {
+		x := tensor.Zeros(r, dtype.BF16, tensor.Shape{4096, 32768}, tensor.Shard(mesh.Axis0, 1))
+		w := tensor.Zeros(r, dtype.BF16, tensor.Shape{32768, 8192}, tensor.Shard(mesh.Axis0, 0))
+		return func() { ccl.AllReduce(tensor.MatMul(x, w), mesh.Axis0) }, nil
+	}, plan.Options{Profile: profile, Mesh: mesh.Shape{8}})
+	return report, err
+}
+
+var _ = func(r *mesh.Rank, weights layers.Weights, gamma, h, residual *tensor.Tensor) (_, _ *tensor.Tensor) {
+	fp8 := quant.Format{Type: dtype.FP8E4M3}
+	up := layers.NewLinear(r, layers.LinearConfig{Precision: layers.Precision{QuantWeights: fp8}}, weights)
+	n := norm.RMS{Weight: gamma, Eps: 1e-5, Fusion: norm.Fusion{Quant: fp8}}
+
+	x, residual := n.AddForward(h, residual) // reduce-scatter, add, norm, quantise, gather the codes
+	y := up.Forward(x)                       // FP8 by FP8
+	return y, residual
+}
+
+var _ = func(n norm.RMS, x *tensor.Tensor) *tensor.Tensor {
+	y := n.Apply(x, ccl.AllGather(n.Measure(x), mesh.Axis1))
+	return y
+}

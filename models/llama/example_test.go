@@ -1,0 +1,23 @@
+package llama_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+
+	"github.com/weft/weft/models"
+	"github.com/weft/weft/models/llama"
+)
+
+// This family is registered already. One of the same architecture, but another
+// model_type, is registered in the same way.
+func Example() {
+	models.Register("llama", llama.New)
+	m, err := models.Load(context.Background(), "../testdata/llama", models.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer m.Close()
+	fmt.Println(m.Vocabulary(), "tokens, a context of", m.Context())
+	// Output: 300 tokens, a context of 128
+}
