@@ -171,16 +171,16 @@ func TestATraceAccountsForAllTheTime(t *testing.T) {
 	r := planModel(t, llama8B, Options{Profile: toyProfile(t), Mesh: mesh.Shape{2}, PromptTokens: 3000, MaxTokens: 20})
 	var b bytes.Buffer
 	require.NoError(t, r.WriteTrace(&b))
-	var trace struct {
+	var file struct {
 		TraceEvents []struct {
 			Ph, Cat string
 			Ts, Dur float64
 			Tid     int
 		}
 	}
-	require.NoError(t, json.Unmarshal(b.Bytes(), &trace))
+	require.NoError(t, json.Unmarshal(b.Bytes(), &file))
 	ends, prefill := map[int]float64{}, 0.0
-	for _, e := range trace.TraceEvents {
+	for _, e := range file.TraceEvents {
 		if e.Ph != "X" {
 			continue
 		}
