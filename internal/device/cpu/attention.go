@@ -29,11 +29,14 @@ type attention struct {
 	segments int
 	reach    int // the most segments that a cohort sees now
 	maxRows  int // of a cohort, for one KV head
+	shares   shares
 
 	scratch []attentionScratch // for each thread
 }
 
 type attentionScratch struct {
+	thread      int
+	itinerary   itinerary
 	scores      []float32
 	total, part partials
 
@@ -79,6 +82,7 @@ func (d *Device) runAttention(op *device.Attention) {
 		a.do(threads, (*attention).attendWhole)
 		return
 	}
+	a.shares.deal(a.gazes()*a.reach, threads, a.workers.threads)
 	a.do(threads, (*attention).attendSpread)
 	a.do(a.workers.worth(batch.Tokens*op.Heads*a.reach, 256), (*attention).mergeSpread)
 }
@@ -92,11 +96,13 @@ func (a *attention) reserve(group int) {
 	a.scratch = grow(&a.scratch, a.workers.threads)
 	for i := range a.scratch {
 		s := &a.scratch[i]
+		s.thread = i
 		grow(&s.scores, a.maxRows*scoreStride+simd.Panel)
 		s.total.reserve(a.maxRows, a.width)
 		s.part.reserve(a.maxRows, a.width)
 	}
 	a.segments = 0
+	a.shares.deal(0, 1, a.workers.threads)
 	if pairs := op.Batch.Tokens * op.KVHeads; a.workers.threads > 1 && pairs < 8*a.workers.threads {
 		a.segments = piecesOf(op.Batch.MaxContext, segmentTokens)
 		a.spread.reserve(pairs*a.segments*a.maxRows, a.width)
@@ -185,9 +191,9 @@ func (a *attention) attendWhole(s *attentionScratch) {
 	for i := a.workers.claim(); i < a.gazes(); i = a.workers.claim() {
 		g := a.gazeAt(i)
 		first, last := a.segmentsOf(g.cohort)
-		a.attend(s, &g, first, s.total)
+		a.attend(s, a.legOf(&g, first), a.legOf(&g, first+1), s.total)
 		for segment := first + 1; segment <= last; segment++ {
-			a.attend(s, &g, segment, s.part)
+			a.attend(s, a.legOf(&g, segment), a.legOf(&g, segment+1), s.part)
 			s.total.merge(s.part, g.rows())
 		}
 		a.finish(&g, s.total)
@@ -199,12 +205,18 @@ func (a *attention) spreadAt(gaze, n int) partials {
 	return a.spread.from((gaze*a.segments + n) * a.maxRows)
 }
 
+// spreadLeg is a unit of the spread work, which may be empty. It sets g.
+func (a *attention) spreadLeg(unit int, g *gaze) leg {
+	*g = a.gazeAt(unit % a.gazes())
+	first, _ := a.segmentsOf(g.cohort)
+	return a.legOf(g, first+unit/a.gazes())
+}
+
 func (a *attention) attendSpread(s *attentionScratch) {
-	for unit := a.workers.claim(); unit < a.gazes()*a.reach; unit = a.workers.claim() {
-		i, n := unit%a.gazes(), unit/a.gazes()
-		g := a.gazeAt(i)
-		if first, last := a.segmentsOf(g.cohort); first+n <= last {
-			a.attend(s, &g, first+n, a.spreadAt(i, n))
+	var g, next gaze
+	for unit := a.shares.take(s.thread); unit >= 0; unit = a.shares.take(s.thread) {
+		if now := a.spreadLeg(unit, &g); now.first <= g.position {
+			a.attend(s, now, a.spreadLeg(unit+1, &next), a.spreadAt(unit%a.gazes(), unit/a.gazes()))
 		}
 	}
 }

@@ -58,43 +58,37 @@ func (a *attention) visible(g *gaze, token, first, end int) (int, int) {
 }
 
 // attend computes a gaze's partials for one segment.
-func (a *attention) attend(s *attentionScratch, g *gaze, segment int, out partials) {
+func (a *attention) attend(s *attentionScratch, now, next leg, out partials) {
+	g, first, end := now.gaze, now.first, now.end
 	if g.heads == 0 {
 		return
 	}
-	base := segment * segmentTokens
-	first := max(base, a.horizon(g.position)) &^ (pageTokens - 1)
-	end := min(base+segmentTokens, g.position+g.tokens)
+	base := first / segmentTokens * segmentTokens
 	scores := growAligned(&s.scores, g.rows()*scoreStride)
+	a.plan(&s.itinerary, now, next)
 
-	a.score(g, scores[first-base:], first, end)
+	a.score(now, &s.itinerary, scores[first-base:])
 	for token := range g.tokens {
 		from, to := a.visible(g, token, first, end)
 		for r := token * g.heads; r < (token+1)*g.heads; r++ {
 			out.weights[r] = a.weigh(scores[r*scoreStride:][from-base : max(from, to)-base])
 		}
 	}
-	a.blend(g, out, scores[first-base:], first, end)
+	a.blend(now, &s.itinerary, out, scores[first-base:])
 }
 
 // score multiplies the queries by whole pages of keys. Scores of positions that
 // a query does not see may be anything, and are never read.
-func (a *attention) score(g *gaze, scores []float32, first, end int) {
+func (a *attention) score(g leg, it *itinerary, scores []float32) {
 	p := simd.Product{
 		X: a.query(g.token, g.head), XStride: a.op.HeadDim, Rows: g.rows(), Depth: a.op.HeadDim,
 		WStride: pageTokens, Type: a.op.Type, DstStride: scoreStride,
 	}
-	_, p.W = a.pageOf(g.sequence, first, g.kvHead)
-	for page := first; page < end; page += pageTokens {
-		var next []byte
-		if page+pageTokens < end {
-			_, next = a.pageOf(g.sequence, page+pageTokens, g.kvHead)
-		} else {
-			next, _ = a.pageOf(g.sequence, first, g.kvHead)
-		}
-		p.Dst, p.Ahead, p.AheadBytes = scores[page-first:], uintptr(addressOf(next)), len(p.W)
+	for i := range it.pages {
+		_, p.W = a.pageOf(g.sequence, g.first+i*pageTokens, g.kvHead)
+		p.Dst = scores[i*pageTokens:]
+		it.aim(&p, g.tokens, i, 0, len(p.W), len(p.W))
 		p.Run()
-		p.W = next
 	}
 }
 
@@ -116,34 +110,31 @@ func (a *attention) weigh(scores []float32) partialWeight {
 
 // blend multiplies the weights by the values. A query never touches a value that
 // it does not see, even with a weight of 0, as that value could be NaN.
-func (a *attention) blend(g *gaze, out partials, weights []float32, first, end int) {
+func (a *attention) blend(g leg, it *itinerary, out partials, weights []float32) {
 	dim, size := a.op.HeadDim, a.op.Type.Size()
 	clear(out.values[:g.rows()*out.width])
 	p := simd.Product{XStride: scoreStride, DstStride: out.width, StartStride: out.width, Type: a.op.Type}
-	for page := first; page < end; page += pageTokens {
+	for i := range it.pages {
+		page := g.first + i*pageTokens
 		values, _ := a.pageOf(g.sequence, page, g.kvHead)
-		next := values
-		if page+pageTokens < end {
-			next, _ = a.pageOf(g.sequence, page+pageTokens, g.kvHead)
-		}
 		// All the tokens go together unless they see different parts of the page.
 		step := 1
 		if a.horizon(g.position+g.tokens-1) <= page && page+pageTokens <= g.position+1 {
 			step = g.tokens
 		}
 		for token := 0; token < g.tokens; token += step {
-			from, to := a.visible(g, token, page, page+pageTokens)
+			from, to := a.visible(g.gaze, token, page, page+pageTokens)
 			if from >= to {
 				continue
 			}
 			row := token * g.heads
-			p.Rows, p.Depth, p.X = step*g.heads, to-from, weights[row*scoreStride+from-first:]
+			p.Rows, p.Depth, p.X = step*g.heads, to-from, weights[row*scoreStride+from-g.first:]
 			for col := 0; col < dim; col += simd.Panel {
 				p.WStride = min(simd.Panel, dim-col)
 				p.W = values[(col*pageTokens+(from-page)*p.WStride)*size:]
 				p.Dst = out.values[row*out.width+col:]
 				p.Start = p.Dst
-				p.Ahead, p.AheadBytes = uintptr(addressOf(next).Add(col*pageTokens*size)), p.Depth*p.WStride*size
+				it.aim(&p, g.tokens, it.pages+i, col*pageTokens*size, p.Depth*p.WStride*size, dim*pageTokens*size)
 				p.Run()
 			}
 		}

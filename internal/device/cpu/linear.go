@@ -38,7 +38,7 @@ type linear struct {
 	rowUnits, panelUnits int
 	// Or, in a stream, they claim rounds.
 	rounds int
-	shares []share
+	shares shares
 
 	input   []float32
 	scratch []linearScratch // for each thread
@@ -60,7 +60,6 @@ func (d *Device) runLinear(op *device.Linear) {
 	l := &d.products.linear
 	if l.workers == nil {
 		l.workers, l.scratch = d.workers, make([]linearScratch, d.workers.threads)
-		l.shares = make([]share, d.workers.threads)
 		for i := range l.scratch {
 			s := &l.scratch[i]
 			s.thread, s.streamed = i, new(simd.StreamSums)
@@ -210,7 +209,7 @@ func (l *linear) block(s *linearScratch, row, rows, first, end int) {
 					next = w.at(end, 0)
 				}
 			}
-			p.Ahead, p.AheadBytes = uintptr(next), w.Type.Bytes(slabDepth*simd.Panel)
+			p.Ahead[0], p.AheadBytes = uintptr(next), w.Type.Bytes(slabDepth*simd.Panel)
 			at := (panel - first) * rows * simd.Panel
 			if l.op.Unit == 0 {
 				l.accumulate(p, s.sums[at:], row, panel, k)

@@ -93,7 +93,7 @@ func (l *linear) accumulateExactly(s *exactScratch, slab simd.Product, sums []fl
 				}
 				s.add(totals, subtotals)
 			}
-			p.Ahead += uintptr(p.AheadBytes)
+			p.Ahead[0] += uintptr(p.AheadBytes)
 		}
 		if k+slab.Depth == depth {
 			l.finishExactly(totals, simd.Panel, row+first, p.Rows, panel)

@@ -1,21 +1,12 @@
 package cpu
 
 import (
-	"sync/atomic"
-
 	"github.com/weft/weft/internal/device/cpu/simd"
 )
 
 // A product of few rows waits on memory, and so reads its weight as a few long
 // streams for each thread. With n rounds, round i takes panels i, i+n, i+2n and
 // so on side by side, and the round after it carries on where each of them ends.
-
-// A share is the consecutive rounds that one thread begins with.
-type share struct {
-	next atomic.Int64
-	end  int
-	_    [2*cacheLine - 16]byte
-}
 
 // streams reports whether the product is one to run that way. With codes it pays
 // for twice the rows, but not if it is exact: a run could begin within a byte.
@@ -29,23 +20,13 @@ func (l *linear) streams() bool {
 func (l *linear) startStreams(threads int) {
 	l.x = l.readRows(&l.input, &l.scratch[0], 0, l.op.Rows)
 	l.rounds = min(l.panels, piecesOf(l.panels, threads*simd.StreamPanels)*threads)
-	l.shares = l.shares[:threads]
-	for i := range l.shares {
-		l.shares[i].next.Store(int64(i * l.rounds / threads))
-		l.shares[i].end = (i + 1) * l.rounds / threads
-	}
+	l.shares.deal(l.rounds, threads, l.workers.threads)
 	l.do(threads, (*linear).stream)
 }
 
-// stream takes a thread's own rounds, and then helps any that is slower.
 func (l *linear) stream(s *linearScratch) {
-	for i := range l.shares {
-		share := &l.shares[(s.thread+i)%len(l.shares)]
-		for int(share.next.Load()) < share.end {
-			if round := int(share.next.Add(1) - 1); round < share.end {
-				l.streamRound(s, round)
-			}
-		}
+	for round := l.shares.take(s.thread); round >= 0; round = l.shares.take(s.thread) {
+		l.streamRound(s, round)
 	}
 }
 

@@ -9,6 +9,9 @@ import (
 // Panel is the number of columns in a [Product].
 const Panel = 32
 
+// AheadStreams is the most ranges that a [Product] fetches.
+const AheadStreams = 4
+
 // Product is Dst = Start + X·W, for X of Rows × Depth and W of Depth × [Panel].
 //
 // Vector lanes run across the columns, and every result is one chain of
@@ -26,8 +29,9 @@ type Product struct {
 
 	// The memory that will be wanted next is fetched evenly over the call, so
 	// that its transfer hides behind the arithmetic. It is only a hint: any
-	// address will do.
-	Ahead      uintptr
+	// address will do. It is one range, unless the other addresses are set too
+	// and share the bytes among them. Only a dense W takes the hint.
+	Ahead      [AheadStreams]uintptr
 	AheadBytes int
 }
 
@@ -41,9 +45,14 @@ type operands struct {
 	w                                        *byte
 	dstStride, startStride, xStride, wStride int
 	rows, depth                              int
-	ahead                                    uintptr
-	aheadStep                                int // for each row of W in each pass
+	// The rows of W fetch at each of these in turn, and then all move on by
+	// aheadStep. If they are sparse, only the first is needed.
+	ahead     [AheadStreams]uintptr
+	aheadStep int
+	sparse    bool
 }
+
+const cacheLine = 64
 
 var zeros [Panel]float32
 
@@ -70,6 +79,13 @@ func (p *Product) Run() {
 		_, _ = p.X[last*p.XStride+p.Depth-1], p.W[((p.Depth-1)*p.WStride+Panel)*size-1]
 		steps := p.Depth * (last/TileRows() + 1)
 		o.aheadStep = (p.AheadBytes + steps - 1) / steps
+		if p.Ahead[1] == 0 {
+			for i := range o.ahead {
+				o.ahead[i] = p.Ahead[0] + uintptr(i*o.aheadStep)
+			}
+			o.aheadStep *= AheadStreams
+			o.sparse = o.aheadStep <= cacheLine
+		}
 	}
 	switch p.Type {
 	case dtype.F32:

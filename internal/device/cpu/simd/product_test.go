@@ -31,7 +31,7 @@ func eachProduct(t *testing.T, check func(p Product)) {
 						Rows: rows, Depth: depth, Type: typ,
 						DstStride: Panel + r.IntN(3), StartStride: r.IntN(2) * (Panel + 1),
 						XStride: depth + r.IntN(3), WStride: Panel - 2 + r.IntN(5),
-						Ahead: 8, AheadBytes: r.IntN(1 << 20),
+						Ahead: [AheadStreams]uintptr{8, uintptr(r.IntN(2))}, AheadBytes: r.IntN(1 << 20),
 					}
 					if dense {
 						p.WStride, p.AheadBytes = Panel, depth

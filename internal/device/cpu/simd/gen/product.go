@@ -28,13 +28,14 @@ func products() (kernels []kernel) {
 // tiles the state is in the operands, which it uses up.
 type product struct {
 	record
-	weight                             weight
-	xStride, wStride, ahead, aheadStep reg.Register
+	weight                    weight
+	xStride, wStride, fetched reg.Register
 }
 
 func (e *emitter) product(weight weight) {
 	o := record{e, "operands", e.pointee("o").Base}
-	p := product{o, weight, o.get("xStride"), o.get("wStride"), o.get("ahead"), o.get("aheadStep")}
+	p := product{o, weight, o.get("xStride"), o.get("wStride"), e.GP64()}
+	p.XORQ(p.fetched, p.fetched)
 	p.while(p.field("rows"), p.tileRows, func() { p.pass(p.tileRows) })
 	p.byRows(p.tileRows-1, p.pass)
 }
@@ -59,42 +60,60 @@ func (p *product) pass(rows int) {
 		}
 	})
 	w, depth := p.get("w"), p.get("depth")
+	general := p.label("general")
+	p.CMPQ(p.wStride, operand.I32(p.weight.rowBytes()))
+	p.JNE(operand.LabelRef(general))
 	if rows == p.tileRows {
-		p.denseSteps(&t, w, depth)
+		p.sparseSteps(&t, w, depth)
 	}
+	p.rounds(&t, w, depth, func(k int) { t.prefetch(p.ahead(k)) })
+	p.Label(general)
 	p.while(depth, 1, func() {
 		t.step(operand.Mem{Base: w}, 0)
-		t.prefetch(operand.Mem{Base: p.ahead})
-		p.ADDQ(p.aheadStep, p.ahead)
 		p.ADDQ(p.wStride, w)
 		t.advance(1)
 	})
 	p.eachRow("dst", rows, t.storeRow)
 }
 
-// denseSteps is the loop in which a large product spends its time, with as little
-// as can be beside the multiply-adds. It leaves the depth alone unless W is
-// dense and one prefetch in each round keeps up.
-func (p *product) denseSteps(t *tile, w, depth reg.Register) {
-	const unroll = 4
-	rowBytes, skip := p.weight.rowBytes(), p.label("skip")
-	p.CMPQ(p.wStride, operand.I32(rowBytes))
-	p.JNE(operand.LabelRef(skip))
-	p.CMPQ(p.aheadStep, operand.I8(cacheLine/unroll))
-	p.JG(operand.LabelRef(skip))
-	next, inputBytes := p.get("x"), 4*unroll*p.tileRows // the next tile's inputs, if X is dense too
-	p.while(depth, unroll, func() {
-		for k := range unroll {
+// ahead is where one of the ranges that are being fetched has got to.
+func (p *product) ahead(stream int) operand.Mem {
+	base := p.GP64()
+	p.MOVQ(p.field("ahead").Offset(8*stream), base)
+	return operand.Mem{Base: base, Index: p.fetched, Scale: 1}
+}
+
+// rounds takes a dense W a few rows at a time, and calls fetch after each.
+func (p *product) rounds(t *tile, w, depth reg.Register, fetch func(k int)) {
+	p.while(depth, aheadStreams, func() {
+		for k := range aheadStreams {
 			t.step(operand.Mem{Base: w}, k)
+			fetch(k)
 		}
-		p.PREFETCHT0(operand.Mem{Base: p.ahead})
-		p.LEAQ(operand.Mem{Base: p.ahead, Index: p.aheadStep, Scale: unroll}, p.ahead)
+		p.ADDQ(p.field("aheadStep"), p.fetched)
+		p.ADDQ(operand.I32(aheadStreams*p.weight.rowBytes()), w)
+		t.advance(aheadStreams)
+	})
+}
+
+// sparseSteps is the loop in which a large product spends its time, with as little
+// as can be beside the multiply-adds. It leaves the depth alone unless one
+// prefetch in each round keeps up.
+func (p *product) sparseSteps(t *tile, w, depth reg.Register) {
+	skip := p.label("skip")
+	p.CMPB(p.field("sparse"), operand.U8(0))
+	p.JE(operand.LabelRef(skip))
+	ahead := p.ahead(0)
+	next, inputBytes := p.get("x"), 4*aheadStreams*p.tileRows // the next tile's inputs, if X is dense too
+	p.rounds(t, w, depth, func(k int) {
+		if k < aheadStreams-1 {
+			return
+		}
+		p.PREFETCHT0(ahead)
 		for line := 0; line < inputBytes; line += cacheLine {
 			p.PREFETCHT0(operand.Mem{Base: next, Disp: line})
 		}
 		p.ADDQ(operand.I32(inputBytes), next)
-		p.ADDQ(operand.I32(unroll*rowBytes), w)
-		t.advance(unroll)
 	})
 	p.Label(skip)
 }

@@ -17,6 +17,7 @@ const (
 	block        = 16
 	panel        = 32
 	streamPanels = 4
+	aheadStreams = 4
 	codeRows     = 3
 )
 
