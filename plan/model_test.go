@@ -13,6 +13,7 @@ import (
 
 	"github.com/weft/weft/ccl"
 	"github.com/weft/weft/dtype"
+	"github.com/weft/weft/internal/trace"
 	"github.com/weft/weft/layers"
 	"github.com/weft/weft/mesh"
 	"github.com/weft/weft/models"
