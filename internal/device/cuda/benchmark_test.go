@@ -3,7 +3,9 @@
 package cuda
 
 import (
+	"cmp"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -13,13 +15,19 @@ import (
 	"github.com/weft/weft/internal/device"
 )
 
-// filled is bf16 memory that is not zeros, on which a card would run faster.
-func filled(b *testing.B, d device.Device, elements int) device.Ptr {
-	_, data := smallIntegers(min(elements, 1<<20), dtype.BF16)
-	p := alloc(b, d, 2*elements)
-	for at := 0; at < 2*elements; at += len(data) {
-		d.Upload(p.Add(at), data[:min(len(data), 2*elements-at)])
+// filled is memory that is not zeros, on which a card would run faster. Every
+// byte of it is modest as a code, a scale or the top of a float.
+func filled(t testing.TB, d device.Device, elements int) device.Ptr {
+	random, data := rand.New(rand.NewPCG(1, 1)), make([]byte, min(2*elements, 1<<20))
+	for i := range data {
+		data[i] = byte(0x30+random.IntN(12)) | byte(random.IntN(2))<<7
 	}
+	p := alloc(t, d, 2*elements)
+	d.Upload(p, data)
+	for done := len(data); done < 2*elements; done *= 2 {
+		d.Run(&device.Copy{Dst: p.Add(done), Src: p, Size: 1, Shape: [...]int{1, 1, 1, 1, min(done, 2*elements-done)}, DstStride: [...]int{4: 1}, SrcStride: [...]int{4: 1}})
+	}
+	require.NoError(t, d.Sync()) // a product may read its weight under the kernel before it
 	return p
 }
 
@@ -39,25 +47,35 @@ func replay(b *testing.B, d device.Device, ops []device.Op, amount float64, unit
 	b.ReportMetric(amount/seconds, unit)
 }
 
+var (
+	fp8   = device.Quant{Codes: dtype.FP8E4M3}
+	int8s = device.Quant{Codes: dtype.I8}
+	mxfp4 = device.Quant{Codes: dtype.FP4E2M1, Group: device.GroupUnit}
+)
+
+// BenchmarkLinear takes the shapes of Llama 3.1 8B. A side that has no format is bf16.
 func BenchmarkLinear(b *testing.B) {
-	for _, c := range []struct {
-		t          dtype.Type
-		rows, n, k int
-	}{
-		{dtype.BF16, 1, 2048, 2048}, {dtype.BF16, 1, 16384, 2048}, {dtype.BF16, 1, 2048, 8192}, {dtype.BF16, 1, 4096, 14336},
-		{dtype.BF16, 1, 128256, 2048}, {dtype.BF16, 8, 16384, 2048}, {dtype.BF16, 8, 4096, 14336}, {dtype.BF16, 16, 16384, 2048},
-		{dtype.F32, 1, 16384, 2048}, {dtype.F32, 8, 16384, 2048},
-	} {
-		b.Run(fmt.Sprintf("%v/%dx%dx%d", c.t, c.rows, c.n, c.k), func(b *testing.B) {
-			d := startOne(b)
-			ops := make([]device.Op, ceil(1<<29, c.n*c.k)) // each with its own weight, to defeat the cache
-			x, dst, weights := filled(b, d, 2*c.rows*c.k), alloc(b, d, 4*c.rows*c.n), filled(b, d, len(ops)*c.n*c.k)
-			for i := range ops {
-				w := device.Matrix{Data: weights.Add(2 * i * c.n * c.k), Type: dtype.BF16, Rows: c.n, Cols: c.k}
-				ops[i] = &device.Linear{Dst: dst, X: x, W: w, Type: c.t, DstType: c.t, Rows: c.rows}
+	const room = 1 << 30
+	for _, c := range []struct{ x, w device.Quant }{{}, {w: fp8}, {fp8, fp8}, {w: int8s}, {int8s, int8s}, {w: mxfp4}, {mxfp4, mxfp4}} {
+		for _, rows := range []int{1, 32, 2048} {
+			for _, size := range [][2]int{{4096, 4096}, {28672, 4096}, {4096, 14336}} {
+				w := device.Matrix{Type: cmp.Or(c.w.Codes, dtype.BF16), Group: c.w.Group, Rows: size[0], Cols: size[1]}
+				b.Run(fmt.Sprintf("%v/%v/%dx%dx%d", cmp.Or(c.x.Codes, dtype.BF16), w.Type, rows, w.Rows, w.Cols), func(b *testing.B) {
+					d := startOne(b)
+					x, dst, weights, bytes := filled(b, d, rows*w.Cols), alloc(b, d, 2*rows*w.Rows), filled(b, d, room/2), d.MatrixBytes(w)
+					ops := make([]device.Op, room/bytes) // each with its own weight, to defeat the cache
+					for i := range ops {
+						w.Data = weights.Add(i * bytes)
+						ops[i] = &device.Linear{Dst: dst, X: x, Quant: c.x, Scales: x, W: w, Type: dtype.BF16, DstType: dtype.BF16, Rows: rows}
+					}
+					if rows <= 32 {
+						replay(b, d, ops, 1e-9*float64(bytes), "GB/s")
+					} else {
+						replay(b, d, ops, 2e-12*float64(rows*w.Rows*w.Cols), "TFLOP/s")
+					}
+				})
 			}
-			replay(b, d, ops, 2e-9*float64(c.n*c.k), "GB/s")
-		})
+		}
 	}
 }
 
@@ -120,7 +138,7 @@ func BenchmarkNorm(b *testing.B) {
 				Weight: bind(device.Weight, dtype.BF16, c.width),
 			}
 			if c.result == dtype.FP8E4M3 {
-				op.Move.Rows.DstScales = []device.Operand{bind(device.Scales, dtype.F32, 2*c.rows)}
+				op.Move.Rows.Quant, op.Move.Rows.DstScales = fp8, []device.Operand{bind(device.Scales, dtype.F32, 2*c.rows)}
 			}
 			op.Move.Dst = []device.Operand{bind(device.Output, c.result, n)}
 			for src := bind(device.Input, dtype.BF16, c.sources*n); len(op.Move.Src) < c.sources; src.Offset += 2 * n {

@@ -31,7 +31,7 @@ type gpu struct {
 	settled bool // the fault has been returned, and so cannot change
 
 	allocations map[device.Ptr]struct{}
-	scratch     [scratchKinds]device.Ptr
+	scratch     [scratchKinds]scratch
 	constants   int // bytes of that scratch space in use
 	functions   map[kernels.Variant]driver.Function
 	plans       map[cublaslt.Shape]*plan

@@ -5,6 +5,12 @@
 // scratch space allocated. Run queues those tasks at once, and Compile captures
 // the same tasks in a graph, so the two give the same bits.
 //
+// A weight is row-major and stays in its format. A product of few rows streams it
+// once and decodes it in registers. One of many rows goes to cuBLASLt: as codes if
+// both sides are FP8 or I8 with a scale for each row and the card multiplies those,
+// and otherwise expanded to floats, a bounded block at a time. So every card runs
+// every format.
+//
 // A collective is one kernel that spins until its peers signal. Some driver
 // calls, such as loading a module or freeing memory, wait for every running
 // kernel, so a rank that made one while a peer spun for it would never get to

@@ -66,8 +66,15 @@ func dealThreads(steps []kernels.Step) {
 			total += bytes(&steps[n].Move)
 		}
 		steps[0].Threads = kernels.MaxTeam
+		// Small transfers, such as those of scales, have their one warp set aside.
+		spare := warps
+		for i := range n {
+			if warps*bytes(&steps[i].Move) < total {
+				spare--
+			}
+		}
 		for i, next := 0, 0; i < n; i++ {
-			share := max(warps*bytes(&steps[i].Move)/max(total, 1), 1)
+			share := max(spare*bytes(&steps[i].Move)/max(total, 1), 1)
 			if next+share > warps {
 				next = 0
 			}

@@ -6,27 +6,71 @@ import (
 	"runtime"
 	"sync"
 
+	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/device"
 	"github.com/weft/weft/internal/device/cuda/driver"
+	"github.com/weft/weft/internal/device/cuda/kernels"
 )
 
-// strideOf is the distance between a weight's rows. A weight is row-major, which
-// suits cuBLASLt, and its rows are padded with zeros to whole 16-byte loads.
-func strideOf(cols int) int { return ceil(cols, 8) * 8 }
+// rowBytesOf is the distance between a weight's rows. A weight is row-major, which
+// suits cuBLASLt, and its rows are padded with zeros to whole 16-byte loads and
+// whole packs of 8.
+func rowBytesOf(t dtype.Type, cols int) int {
+	return ceil(t.Bytes(ceil(cols, 8)*8), vectorBytes) * vectorBytes
+}
+
+// layoutOf locates a weight's rows, and the scales that follow the last of them.
+func layoutOf(m device.Matrix) kernels.Matrix {
+	l := kernels.Matrix{Data: m.Data, RowBytes: rowBytesOf(m.Type, m.Cols), Type: m.Type}
+	if q := m.Quant(); q.Present() {
+		l.Scales, l.RowScales, l.Group = m.Data.Add(m.Rows*l.RowBytes), q.Scales(m.Cols), q.Group
+	}
+	if l.Shuffled = m.Type == dtype.FP4E2M1; l.Shuffled {
+		l.RowScales++
+	}
+	return l
+}
 
 // MatrixBytes implements [device.Device].
-func (*gpu) MatrixBytes(m device.Matrix) int { return m.Rows * strideOf(m.Cols) * m.Type.Size() }
+func (*gpu) MatrixBytes(m device.Matrix) int {
+	l := layoutOf(m)
+	return m.Rows * (l.RowBytes + m.Quant().ScaleType().Bytes(l.RowScales))
+}
+
+func (w *work) pack(op *device.Pack) {
+	dst, codeBytes := layoutOf(op.Dst).From(op.First), op.Dst.Type.Bytes(op.Dst.Cols)
+	defer func() {
+		if len(w.tasks) > 0 {
+			w.tasks[len(w.tasks)-1].packs = true
+		}
+	}()
+	if dst.Shuffled {
+		launch(w, kernels.Variant{Name: "shuffle"}, threads(32*op.Rows), &kernels.Shuffle{Dst: dst, Codes: op.Codes, Scales: op.Scales, Rows: op.Rows})
+		return
+	}
+	if codeBytes < dst.RowBytes {
+		w.zero(dst.Data, op.Rows*dst.RowBytes)
+	}
+	copyRows := func(dst, src device.Ptr, bytes, stride int) {
+		w.copy(&device.Copy{
+			Dst: dst, Src: src, Size: 1, Shape: [...]int{1, 1, 1, op.Rows, bytes},
+			DstStride: [...]int{0, 0, 0, stride, 1}, SrcStride: [...]int{0, 0, 0, bytes, 1},
+		})
+	}
+	scaleBytes := op.Dst.Quant().ScaleType().Bytes(dst.RowScales)
+	copyRows(dst.Data, op.Codes, codeBytes, dst.RowBytes)
+	copyRows(dst.Scales, op.Scales, scaleBytes, scaleBytes)
+}
 
 // dock is pinned memory for weights on their way to the card. One half is packed
 // while the other is copied.
 type dock [2][8 << 20]byte
 
-// LoadMatrix implements [device.Device]. It packs on the host: products read a
-// weight before the previous kernel has ended, so no kernel may write one.
+// LoadMatrix implements [device.Device]. It packs on the host.
 func (d *gpu) LoadMatrix(dst device.Matrix, row int, src device.HostMatrix) {
 	const small = 1 << 20 // less is not worth pinning memory for
 	size := dst.Type.Size()
-	rowBytes := strideOf(dst.Cols) * size
+	rowBytes := rowBytesOf(dst.Type, dst.Cols)
 	if src.Rows*rowBytes == 0 || d.fault != nil {
 		return
 	}

@@ -4,9 +4,9 @@ package cuda
 
 import (
 	"fmt"
+	"math/bits"
 
 	"github.com/weft/weft/internal/device"
-	"github.com/weft/weft/internal/device/cuda/cublaslt"
 	"github.com/weft/weft/internal/device/cuda/driver"
 	"github.com/weft/weft/internal/device/cuda/kernels"
 )
@@ -71,7 +71,6 @@ func (d *gpu) Download(dst []byte, src device.Ptr) error {
 }
 
 // scratchKind names a space that is allocated, zeroed, when it is first needed.
-// It then never moves, so graphs may point into it.
 type scratchKind int
 
 const (
@@ -81,33 +80,36 @@ const (
 	workspace
 	wideWeights
 	wideInputs
-	wideOutputs
+	sums
 	scratchKinds
 )
 
-// wideBytes is the size of each float32 copy that a product may work through.
-const wideBytes = 32 << 20
-
-var scratchBytes = [scratchKinds]int{
-	counters:    4 * kernels.SplitBlocks,
-	partials:    kernels.PartialBytes * kernels.SplitBlocks,
-	constants:   1 << 20,
-	workspace:   cublaslt.WorkspaceBytes,
-	wideWeights: wideBytes,
-	wideInputs:  wideBytes,
-	wideOutputs: wideBytes,
+type scratch struct {
+	at    device.Ptr
+	bytes int
 }
 
-func (w *work) space(kind scratchKind) device.Ptr {
-	if w.scratch[kind] == 0 && w.err == nil {
-		w.scratch[kind], w.err = w.allocZeroed(scratchBytes[kind])
+// space returns scratch space of at least so many bytes. One that is outgrown is
+// kept, since graphs may point into it, and doubling bounds what that wastes.
+func (w *work) space(kind scratchKind, bytes int) device.Ptr {
+	s := &w.scratch[kind]
+	if s.bytes < bytes && w.err == nil {
+		grown := scratch{bytes: max(1<<bits.Len(uint(bytes-1)), 1<<20)}
+		if grown.at, w.err = w.allocZeroed(grown.bytes); w.err == nil {
+			*s = grown
+		}
 	}
-	return w.scratch[kind]
+	return s.at
 }
 
 func (w *work) split() kernels.Split {
-	return kernels.Split{Partials: w.space(partials), Counters: w.space(counters)}
+	return kernels.Split{
+		Partials: w.space(partials, kernels.PartialBytes*kernels.SplitBlocks), Counters: w.space(counters, 4*kernels.SplitBlocks),
+	}
 }
+
+// ringBytes is the room for eager constants.
+const ringBytes = 1 << 20
 
 // maxConstantBytes is the shared memory that a kernel has to copy a constant to.
 const maxConstantBytes = 44 << 10
@@ -126,11 +128,11 @@ func (w *work) constant(data []byte) (p device.Ptr) {
 		p, w.err = w.Alloc(len(data))
 		w.owned = append(w.owned, p)
 	} else {
-		if w.constants+len(data) > scratchBytes[constants] {
+		if w.constants+len(data) > ringBytes {
 			w.constants = 0
 			clear(w.schedules)
 		}
-		p = w.space(constants).Add(w.constants)
+		p = w.space(constants, ringBytes).Add(w.constants)
 		w.constants += ceil(len(data), device.Line) * device.Line
 	}
 	if w.err == nil {

@@ -39,6 +39,7 @@ func (ms *moves) variant(name string, buffers *device.Buffers) (v kernels.Varian
 	v = ms.needs
 	v.Name = name
 	v.Aligned = v.Aligned && ms.rowBuffers&unaligned == 0
+	v.Lean = v.Lean && v.Aligned
 	v.Irregular = v.Irregular || ms.elementBuffers&unaligned != 0
 	return v, unaligned
 }
@@ -73,7 +74,6 @@ func (ms *moves) addOperands(m *kernels.Move, perVector int, operands ...device.
 		k := kernels.Operand{
 			Base: device.Ptr(o.Offset), Space: o.Space, Buffer: o.Buffer, Type: o.Type, Size: uint8(o.Type.Size()), Peer: uint8(o.Peer),
 		}
-		ms.needs.Irregular = ms.needs.Irregular || o.Space == device.LastSlot
 		if o.Space < device.Slot && o.Run != 0 && o.Run != o.Stride && o.Run < m.Count {
 			k.Run, k.GapBytes, k.Reciprocal = o.Run, (o.Stride-o.Run)*o.Type.Size(), 1<<63/uint64(o.Run)+1
 			ms.needs.Irregular = true
@@ -90,8 +90,12 @@ func (ms *moves) addOperands(m *kernels.Move, perVector int, operands ...device.
 	return aligned
 }
 
+// codeTypes has a bit for each. A variant that reads or writes one takes them all,
+// which leaves far fewer variants to compile.
+const codeTypes uint16 = 1<<dtype.FP8E4M3 | 1<<dtype.FP8E5M2 | 1<<dtype.I8 | 1<<dtype.FP4E2M1
+
 // packable reports whether the kernels have a Format for t.
-func packable(t dtype.Type) bool { return t.IsFloat() || t == dtype.FP8E4M3 }
+func packable(t dtype.Type) bool { return t.IsFloat() || codeTypes>>t&1 != 0 }
 
 func (ms *moves) addElements(m *kernels.Move, move *device.Move) {
 	m.Copies = m.Sources == 1 && m.SrcType == m.DstType
@@ -99,12 +103,13 @@ func (ms *moves) addElements(m *kernels.Move, move *device.Move) {
 	src, dst := ms.addOperands(m, perVector, move.Src...), ms.addOperands(m, perVector, move.Dst...)
 	if src && dst && (m.Tile%perVector == 0 || m.Count <= m.Tile) && (m.Copies || m.SrcType.IsFloat() && packable(m.DstType)) {
 		m.PerVector = uint8(perVector)
-		ms.elementBuffers |= m.Buffers
 		if !m.Copies {
+			ms.elementBuffers |= m.Buffers
 			ms.needs.Sources |= 1 << m.SrcType
+			ms.needs.Codes = ms.needs.Codes || !m.DstType.IsFloat()
 		}
 	}
-	ms.needs.Irregular = ms.needs.Irregular || m.PerVector == 0 || m.Count%perVector != 0
+	ms.needs.Irregular = ms.needs.Irregular || !m.Copies && (m.PerVector == 0 || m.Count%perVector != 0)
 }
 
 func (ms *moves) addRows(m *kernels.Move, move *device.Move) {
@@ -119,6 +124,10 @@ func (ms *moves) addRows(m *kernels.Move, move *device.Move) {
 	if r.Norm != device.NoNorm && r.Parts > 0 {
 		m.Parts, m.PerElement = int32(r.Parts), 1/float64(r.FullWidth)
 	}
+	if q := r.Quant; q.Present() {
+		m.Codes, m.Group, m.RowScales = q.Codes, q.Group, q.Scales(r.Width)
+		m.Quantises, m.FixedScale = !r.SrcScales.Present(), r.FixedScale
+	}
 
 	// In the order of kernels.SrcScales and its fellows.
 	ms.addOperands(m, 1, r.SrcScales)
@@ -128,15 +137,52 @@ func (ms *moves) addRows(m *kernels.Move, move *device.Move) {
 	ms.addOperands(m, 1, r.DstScales...)
 
 	ms.needs.Aligned = (ms.needs.Aligned || ms.needs.Type == 0) && aligned && src && dst && r.Width%8 == 0
+	ms.needs.Lean = (ms.needs.Lean || ms.needs.Type == 0) && lean(move)
 	ms.needs.Wide = ms.needs.Wide || r.Width > 8*kernels.RowPacks*kernels.MaxTeam
 	ms.needs.Type = r.Type
-	ms.needs.Sources |= 1 << m.SrcType
+	ms.needs.Codes = ms.needs.Codes || m.Quantises || m.Destinations > 0 && !m.DstType.IsFloat()
+	ms.needs.Grouped = ms.needs.Grouped || m.Quantises && m.Group != 0
+	if ms.needs.Sources |= 1 << m.SrcType; !m.SrcType.IsFloat() {
+		ms.needs.Sources |= codeTypes
+	}
 	ms.rowBuffers |= m.Buffers
+}
+
+// quantise takes a move that only gives each row a scale and codes, if it can.
+// Such a move comes before half of a quantised model's products.
+func (w *work) quantise(op *device.Local) bool {
+	move, r := &op.Move, op.Move.Rows
+	if r == nil || !r.Quant.Present() || r.Quant.Group != 0 || !lean(move) || r.Norm != device.NoNorm || r.Residual.Present() || r.NewResidual.Present() ||
+		len(move.Src) != 1 || len(move.Dst) != 1 || len(r.DstScales) != 1 || r.Width%8 != 0 || r.Width > 8*kernels.QuantisePacks*kernels.MaxTeam {
+		return false
+	}
+	at := func(o *device.Operand) device.Ptr { return op.Buffers[o.Buffer].Add(o.Offset) }
+	arg := kernels.Quantise{Dst: at(&move.Dst[0]), Src: at(&move.Src[0]), Scales: at(&r.DstScales[0]), Width: int32(r.Width), Codes: r.Quant.Codes}
+	if (arg.Dst|arg.Src)%vectorBytes != 0 {
+		return false
+	}
+	values := 8 * kernels.QuantisePacks
+	if r.Count < w.card.Multiprocessors {
+		values = 8 // more threads end sooner
+	}
+	launch(w, kernels.Variant{Name: "quantise", Type: r.Type}, driver.Shape{Blocks: r.Count, Threads: teamFor(r.Width, values)}, &arg)
+	return true
+}
+
+// lean reports whether a move on rows does no more than sum, add a residual,
+// apply an RMSNorm and compute its own scales, all in one float type.
+func lean(move *device.Move) bool {
+	r := move.Rows
+	return move.Reduce == device.Sum && move.Src[0].Type == r.Type && (r.Quant.Present() || len(move.Dst) == 0 || move.Dst[0].Type == r.Type) &&
+		r.Norm != device.LayerNorm && !r.Bias.Present() && !r.Statistics.Present() && r.FixedScale == 0 && !r.GivenScales.Present()
 }
 
 func (w *work) local(op *device.Local) {
 	move := op.Move
 	if move.Rows == nil && (move.Count == 0 || len(move.Dst) == 0) {
+		return
+	}
+	if w.quantise(op) {
 		return
 	}
 	const tileBytes = 32 << 10
@@ -159,6 +205,9 @@ func (w *work) local(op *device.Local) {
 		shape.Threads = max(int(m.Team), 128)
 		teams := shape.Threads / int(m.Team)
 		m.Tile = teams * max(ceil(m.Count, waves*resident/int(m.Team)*w.card.Multiprocessors), 1)
+		if m.Tile == teams {
+			arg.RowsAhead = int32(w.card.Multiprocessors * resident / int(m.Team) / 4)
+		}
 	}
 	shape.Blocks = ceil(m.Count, m.Tile)
 	var v kernels.Variant

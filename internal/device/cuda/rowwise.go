@@ -33,15 +33,11 @@ func (w *work) mapRows(op *device.Map) {
 	launch(w, kernels.Variant{Name: "map", Type: op.Type}, cells(arg.Rows, arg.Cols), &arg)
 }
 
-func (w *work) convert(arg *kernels.Convert) {
-	launch(w, kernels.Variant{Name: "convert"}, cells(arg.Rows, arg.Cols), arg)
-}
-
 func (w *work) embed(op *device.Embed) {
 	t := &op.Table
 	launch(w, kernels.Variant{Name: "embed"}, cells(op.Count, max(t.Cols, 1)), &kernels.Embed{
-		Dst: op.Dst, Tokens: op.IDs, Table: t.Data, Count: op.Count, Rows: t.Rows, Cols: t.Cols, Stride: strideOf(t.Cols),
-		First: op.First, Vocabulary: op.Vocabulary, DstType: op.Type, TableType: t.Type, Alarm: w.alarm,
+		Dst: op.Dst, Tokens: op.IDs, Table: layoutOf(*t), Count: op.Count, Rows: t.Rows, Cols: t.Cols,
+		First: op.First, Vocabulary: op.Vocabulary, DstType: op.Type, Alarm: w.alarm,
 	})
 }
 

@@ -35,6 +35,7 @@ type task struct {
 	shape    driver.Shape
 	argument []byte
 	custom   bool // so it does not know to wait for the kernel before it
+	packs    bool // a weight, which the kernel after it would read too early
 
 	plan     *plan
 	operands cublaslt.Operands
@@ -65,6 +66,8 @@ func (w *work) lower(op device.Op) {
 		w.argMax(op)
 	case *device.MatMul:
 		w.matMul(op)
+	case *device.Pack:
+		w.pack(op)
 	case *device.Linear:
 		w.linear(op)
 	case *device.Embed:
@@ -137,7 +140,7 @@ func (w *work) queue(gated bool) (err error) {
 			err = w.system.gated(func() error { return t.plan.Multiply(w.stream.Handle, t.operands) })
 			t.plan.loaded = true
 		}
-		w.chained = t.function != 0
+		w.chained = t.function != 0 && !t.packs
 	}
 	return err
 }

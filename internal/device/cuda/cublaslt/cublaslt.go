@@ -3,13 +3,18 @@
 // Package cublaslt multiplies large matrices with NVIDIA's cuBLASLt.
 //
 // Sums are float32 throughout, those that join a split inner dimension too, and
-// float32 inputs are never cut down to TF32.
+// float32 inputs are never cut down to TF32. The exceptions are codes: I8 sums are
+// int32, and tensor cores add short runs of FP8 products with fewer bits. The
+// library's faster mode for FP8 stays off, as it loses a sixth of a sum of 14,336 squares.
 package cublaslt
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"runtime"
+	"slices"
 	"unsafe"
 
 	"github.com/weft/weft/dtype"
@@ -24,9 +29,10 @@ const WorkspaceBytes = 32 << 20
 type Library struct {
 	Path    string
 	Version string
+	number  uintptr // of the version
 
-	statusString, create, heuristic, multiply library.Func
-	description, layout, preference           object
+	statusString, create, heuristic, setting, multiply library.Func
+	description, layout, preference                    object
 }
 
 // object is the functions of one kind of descriptor.
@@ -42,7 +48,7 @@ func Load(newest int) (*Library, error) {
 	var version library.Func
 	functions := map[string]*library.Func{
 		"cublasLtGetVersion": &version, "cublasLtGetStatusString": &l.statusString, "cublasLtCreate": &l.create,
-		"cublasLtMatmulAlgoGetHeuristic": &l.heuristic, "cublasLtMatmul": &l.multiply,
+		"cublasLtMatmulAlgoGetHeuristic": &l.heuristic, "cublasLtMatmulAlgoConfigGetAttribute": &l.setting, "cublasLtMatmul": &l.multiply,
 	}
 	for name, o := range map[string]*object{
 		"cublasLtMatmulDesc": &l.description, "cublasLtMatrixLayout": &l.layout, "cublasLtMatmulPreference": &l.preference,
@@ -53,15 +59,24 @@ func Load(newest int) (*Library, error) {
 		return nil, fmt.Errorf("%w: %s", err, library.Remedy)
 	}
 	v := version.Call()
+	l.number = v
 	l.Version = fmt.Sprintf("%d.%d.%d", v/10000, v/100%100, v%100)
 	return l, nil
 }
 
+// ErrUnsupported means that the card or the library cannot run a shape.
+var ErrUnsupported = errors.New("cuBLASLt has no algorithm for it")
+
 func (l *Library) check(f *library.Func, result uintptr) error {
-	if code := int32(result); code != 0 {
+	const otherArchitecture, notSupported = 8, 15
+	switch code := int32(result); code {
+	case 0:
+		return nil
+	case otherArchitecture, notSupported:
+		return fmt.Errorf("%w (%s: %s)", ErrUnsupported, f.Name, l.statusString.Text(uintptr(code)))
+	default:
 		return fmt.Errorf("%s: %s", f.Name, l.statusString.Text(uintptr(code)))
 	}
-	return nil
 }
 
 //go:uintptrescapes
@@ -90,11 +105,14 @@ func (l *Library) NewHandle() (*Handle, error) {
 // Shape describes Batch products of row-major matrices: C (M×N) is A (M×K)
 // times B, which is stored as K×N or, if Transposed, as N×K.
 type Shape struct {
-	Type, CType               dtype.Type // CType is Type or F32
+	// Floats are of one type, and give that or F32. FP8 gives any float, and I8 gives I32.
+	AType, BType, CType       dtype.Type
+	Scaled                    bool // FP8 has a float32 scale for each row of A and of a transposed B
 	Batch, M, N, K            int
 	Transposed                bool
 	AStride, BStride, CStride int // elements from one row to the next
 	Alignment                 int // in bytes, of every row of all three: a power of two
+	MaxCluster                int // if not 0, the most blocks that should have to start together
 }
 
 // Plan is the algorithm chosen for a shape, for one goroutine at a time.
@@ -102,26 +120,34 @@ type Plan struct {
 	handle      *Handle
 	description uintptr
 	a, b, c     uintptr // layouts
-	one, zero   float32
+	one, zero   uint32  // as the bits of the sums' type
+	scaled      bool
+	scales      [2]device.Ptr // B's and A's, kept off the stack
 	caller      library.Caller
-	choice      struct { // cublasLtMatmulHeuristicResult_t
-		algorithm [8]uint64
-		_         [4]uint64
-	}
+	choice      candidate
 }
 
-var dataTypes = map[dtype.Type]uintptr{dtype.F32: 0, dtype.F16: 2, dtype.BF16: 14}
+// candidate is cublasLtMatmulHeuristicResult_t.
+type candidate struct {
+	algorithm [8]uint64
+	_         [4]uint64
+}
 
-// Plan chooses an algorithm.
-func (h *Handle) Plan(s Shape) (*Plan, error) {
-	p := &Plan{handle: h, one: 1}
+var dataTypes = map[dtype.Type]uintptr{dtype.F32: 0, dtype.F16: 2, dtype.BF16: 14, dtype.I8: 3, dtype.I32: 10, dtype.FP8E4M3: 28, dtype.FP8E5M2: 29}
+
+// Plan chooses an algorithm, which will serve other operands than these too.
+func (h *Handle) Plan(s Shape, o Operands) (*Plan, error) {
+	p := &Plan{handle: h, scaled: s.Scaled}
 	err := p.describe(&s)
+	if err == nil && s.Scaled {
+		err = p.describeScales(&o)
+	}
 	if err == nil {
 		err = p.choose(&s)
 	}
 	if err != nil {
 		p.Close()
-		return nil, fmt.Errorf("a product of %d×%d by %d×%d %v: %w", s.M, s.K, s.K, s.N, s.Type, err)
+		return nil, fmt.Errorf("a product of %d×%d %v by %d×%d %v: %w", s.M, s.K, s.AType, s.K, s.N, s.BType, err)
 	}
 	return p, nil
 }
@@ -130,11 +156,15 @@ func (h *Handle) Plan(s Shape) (*Plan, error) {
 // column-major.
 func (p *Plan) describe(s *Shape) error {
 	const (
-		compute32, transposeFirst = 68, 3
-		batchCount, batchStride   = 5, 6
+		computeFloats, computeIntegers, transposeFirst = 68, 72, 3
+		batchCount, batchStride                        = 5, 6
 	)
 	l := p.handle.library
-	if err := l.call(&l.description.create, uintptr(unsafe.Pointer(&p.description)), compute32, dataTypes[dtype.F32]); err != nil {
+	compute, sums := uintptr(computeFloats), dtype.F32
+	if p.one = math.Float32bits(1); s.CType == dtype.I32 {
+		compute, sums, p.one = computeIntegers, dtype.I32, 1
+	}
+	if err := l.call(&l.description.create, uintptr(unsafe.Pointer(&p.description)), compute, dataTypes[sums]); err != nil {
 		return err
 	}
 	layout := func(descriptor *uintptr, t dtype.Type, rows, cols, stride int) error {
@@ -151,9 +181,35 @@ func (p *Plan) describe(s *Shape) error {
 	}
 	return errors.Join(
 		set(l, &l.description, p.description, transposeFirst, transposed),
-		layout(&p.a, s.Type, s.M, s.K, s.AStride),
-		layout(&p.b, s.Type, rows, cols, s.BStride),
+		layout(&p.a, s.AType, s.M, s.K, s.AStride),
+		layout(&p.b, s.BType, rows, cols, s.BStride),
 		layout(&p.c, s.CType, s.M, s.N, s.CStride))
+}
+
+// describeScales also points to some, without which no algorithm is offered.
+func (p *Plan) describeScales(o *Operands) error {
+	const scaleModes, outerVector, since = 31, 3, 120900
+	l := p.handle.library
+	if l.number < since {
+		return ErrUnsupported
+	}
+	return errors.Join(
+		set(l, &l.description, p.description, scaleModes, uint32(outerVector)),
+		set(l, &l.description, p.description, scaleModes+1, uint32(outerVector)),
+		p.pointToScales(o))
+}
+
+func (p *Plan) pointToScales(o *Operands) error {
+	const scalePointers = 17
+	l := p.handle.library
+	p.scales = [...]device.Ptr{o.BScales, o.AScales}
+	for i := range p.scales {
+		result := p.caller.Call(&l.description.set, p.description, scalePointers+uintptr(i), uintptr(unsafe.Pointer(&p.scales[i])), unsafe.Sizeof(p.scales[i]))
+		if err := l.check(&l.description.set, result); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (p *Plan) choose(s *Shape) error {
@@ -176,23 +232,48 @@ func (p *Plan) choose(s *Shape) error {
 	for operand := range uintptr(4) {
 		err = errors.Join(err, set(l, &l.preference, preference, alignments+operand, uint32(s.Alignment)))
 	}
+	candidates := make([]candidate, 1)
+	if s.MaxCluster != 0 {
+		candidates = make([]candidate, 16)
+	}
 	if err == nil {
 		err = l.call(&l.heuristic, p.handle.handle, p.description, p.b, p.a, p.c, p.c, preference,
-			1, uintptr(unsafe.Pointer(&p.choice)), uintptr(unsafe.Pointer(&found)))
+			uintptr(len(candidates)), uintptr(unsafe.Pointer(&candidates[0])), uintptr(unsafe.Pointer(&found)))
 	}
-	if err == nil && found == 0 {
-		err = errors.New("cuBLASLt has no algorithm for it")
+	if err != nil || found == 0 {
+		return cmp.Or(err, ErrUnsupported)
 	}
-	return err
+	// The fastest comes first, and MinFunc takes the first of equals.
+	excess := func(c candidate) int { return max(l.cluster(&c)-s.MaxCluster, 0) }
+	p.choice = slices.MinFunc(candidates[:found], func(a, b candidate) int { return excess(a) - excess(b) })
+	return nil
+}
+
+// clusters is the blocks in each cublasLtClusterShape_t, up to 4.
+var clusters = map[uint16]int{0: 1, 2: 1, 3: 2, 5: 2, 17: 3, 32: 3, 4: 4, 6: 4, 8: 4}
+
+// cluster is the number of blocks that an algorithm starts together, or more.
+func (l *Library) cluster(c *candidate) int {
+	const clusterShape, largest = 8, 16
+	var shape uint16
+	if l.call(&l.setting, uintptr(unsafe.Pointer(c)), clusterShape, uintptr(unsafe.Pointer(&shape)), unsafe.Sizeof(shape), 0) != nil {
+		return largest
+	}
+	return cmp.Or(clusters[shape], largest)
 }
 
 // Operands is the memory of one product.
-type Operands struct{ C, A, B, Workspace device.Ptr }
+type Operands struct{ C, A, B, AScales, BScales, Workspace device.Ptr }
 
 // Multiply queues the product on a stream.
 func (p *Plan) Multiply(stream uintptr, o Operands) error {
 	l := p.handle.library
 	defer runtime.KeepAlive(p)
+	if p.scaled {
+		if err := p.pointToScales(&o); err != nil {
+			return err
+		}
+	}
 	return l.check(&l.multiply, p.caller.Call(&l.multiply, p.handle.handle, p.description,
 		uintptr(unsafe.Pointer(&p.one)), uintptr(o.B), p.b, uintptr(o.A), p.a,
 		uintptr(unsafe.Pointer(&p.zero)), uintptr(o.C), p.c, uintptr(o.C), p.c,

@@ -1,5 +1,5 @@
 // Finds each row's largest value, with several blocks to a long row.
-#include "format.cuh"
+#include "pack.cuh"
 
 // A key that orders as the values do, with NaN on top, and then by lowest column.
 INLINE u64 rankOf(float x, u32 column) {

@@ -9,11 +9,11 @@ import (
 
 // Sizes that a kernel and its launch must agree on.
 const (
-	MatVecRows          = 8 // of X, at most
-	MatVecThreads       = 128
-	MatVecOutputs       = 4 // in a block
-	TensorMatVecThreads = 512
-	TensorMatVecOutputs = 8
+	MatVecRows    = 8 // of X, at most
+	MatVecThreads = 128
+	MatVecOutputs = 4  // in a block
+	MatVecWarps   = 32 // in a block on the tensor cores, at most
+	BandedWarps   = 8  // the same with more than MatVecRows
 
 	AttendThreads  = 128
 	DecodeThreads  = 256
@@ -73,20 +73,56 @@ type Map struct {
 	Combine                      device.Combine
 }
 
-// Convert is the argument of convert.cu.
-type Convert struct {
-	Dst, Src, Bias                   device.Ptr // an absent source is zeros
-	Rows, Cols, DstStride, SrcStride int
-	DstType, SrcType                 dtype.Type
+// Matrix is row-major values or codes.
+type Matrix struct {
+	Data, Scales        device.Ptr
+	RowBytes, RowScales int
+	Group               int // as in [device.Quant]
+	Type                dtype.Type
+	Shuffled            bool // it is FP4E2M1 as shuffle.cu leaves it, with one more scale in each row
+}
+
+// From is the matrix without so many of its first rows.
+func (m Matrix) From(row int) Matrix {
+	m.Data = m.Data.Add(row * m.RowBytes)
+	m.Scales = m.Scales.Add(device.Quant{Codes: m.Type}.ScaleType().Bytes(row * m.RowScales))
+	return m
+}
+
+// Shuffle is the argument of shuffle.cu.
+type Shuffle struct {
+	Dst           Matrix
+	Codes, Scales device.Ptr
+	Rows          int
+}
+
+// Expand is the argument of expand.cu.
+type Expand struct {
+	Dst                   device.Ptr
+	Src                   Matrix
+	Rows, Cols, DstStride int
+	Terms                 int32
+	DstType               dtype.Type
+}
+
+// Conclude is the argument of conclude.cu.
+type Conclude struct {
+	Dst, Sums, Bias       device.Ptr
+	RowScales, ColScales  device.Ptr // both or neither
+	Rows, Cols, DstStride int
+	RowTerms, ColTerms    int32 // with none, the sums are zeros
+	Integers              bool  // the sums are int32s, not float32s
+	DstType               dtype.Type
 }
 
 // Embed is the argument of embed.cu.
 type Embed struct {
-	Dst, Tokens, Table        device.Ptr
-	Count, Rows, Cols, Stride int
-	First, Vocabulary         int
-	DstType, TableType        dtype.Type
-	Alarm                     Alarm
+	Dst, Tokens       device.Ptr
+	Table             Matrix
+	Count, Rows, Cols int
+	First, Vocabulary int
+	DstType           dtype.Type
+	Alarm             Alarm
 }
 
 // Softmax is the argument of softmax.cu.
@@ -107,10 +143,11 @@ type ArgMax struct {
 
 // MatVec is the argument of matvec.cu and matvec_tensor.cu.
 type MatVec struct {
-	Dst, X, W, Bias         device.Ptr
-	Outputs, Inputs, Stride int
-	Rows                    int32
-	Wide                    bool // Dst is float32
+	Dst, Bias       device.Ptr
+	X, W            Matrix
+	Outputs, Inputs int
+	Rows            int32
+	DstType         dtype.Type
 }
 
 // Attention is the argument of rotate.cu, attend.cu, decode.cu and prefill.cu.

@@ -12,6 +12,7 @@ const (
 	LocalThreads   = 256 // in a block that has no rows
 	MaxTeam        = 512 // threads on one row, and in a lane
 	RowPacks       = 2   // packs of 8 values that a thread keeps in registers
+	QuantisePacks  = 4   // the same in quantise.cu, which leaves them encoded
 	InlineOperands = 16  // that fit in a [Local]
 )
 
@@ -62,6 +63,11 @@ type Move struct {
 	Parts        int32
 	Norm         device.NormKind
 	Statistics   uint8 // for each row
+
+	Codes            dtype.Type // of the source or the destinations, if they have scales
+	Quantises        bool       // it is the destinations
+	FixedScale       float32
+	Group, RowScales int
 }
 
 // Local is the argument of local.cu.
@@ -70,8 +76,16 @@ type Local struct {
 	Buffers   device.Buffers
 	Unaligned uint8 // a bit for each buffer
 	Count     int32 // of operands
+	RowsAhead int32 // how far on a block prefetches, or 0
 	Operands  [InlineOperands]Operand
 	All       device.Ptr // the operands, if there are more than that
+}
+
+// Quantise is the argument of quantise.cu.
+type Quantise struct {
+	Dst, Src, Scales device.Ptr
+	Width            int32
+	Codes            dtype.Type
 }
 
 // Step is a [device.Step].

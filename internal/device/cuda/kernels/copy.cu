@@ -1,5 +1,5 @@
 // Copies a strided block of elements of up to 16 bytes, one in each thread.
-#include "format.cuh"
+#include "pack.cuh"
 
 extern "C" __global__ void copy(const __grid_constant__ Copy p) {
   admitNext();

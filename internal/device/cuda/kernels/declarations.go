@@ -16,18 +16,21 @@ import (
 
 var constants = map[string]int{
 	"F32": int(dtype.F32), "F16": int(dtype.F16), "BF16": int(dtype.BF16), "F64": int(dtype.F64),
-	"I32": int(dtype.I32), "I64": int(dtype.I64), "FP8E4M3": int(dtype.FP8E4M3),
+	"I32": int(dtype.I32), "I64": int(dtype.I64),
+	"FP8E4M3": int(dtype.FP8E4M3), "FP8E5M2": int(dtype.FP8E5M2), "I8": int(dtype.I8), "FP4E2M1": int(dtype.FP4E2M1),
+	"GROUP_UNIT": device.GroupUnit,
 
 	"TANH": int(device.Tanh), "SILU": int(device.SiLU), "GELU": int(device.GELU), "GELU_TANH": int(device.GELUTanh),
 	"ALONE": int(device.Alone), "PLUS": int(device.Plus),
 
 	"ABSENT": int(device.Absent), "OWN": int(device.Own), "HEAP": int(device.Heap), "SLOT": int(device.Slot),
 	"LAST_SLOT": int(device.LastSlot), "BLOCK_VALUES": device.BlockValues,
-	"MAX": int(device.Max), "MIN": int(device.Min), "MEAN": int(device.Mean),
+	"SUM": int(device.Sum), "MAX": int(device.Max), "MIN": int(device.Min), "MEAN": int(device.Mean),
 	"NO_NORM": int(device.NoNorm), "RMS_NORM": int(device.RMSNorm),
 	"SRC_SCALES": SrcScales, "RESIDUAL": Residual, "NEW_RESIDUAL": NewResidual, "WEIGHT": Weight, "BIAS": Bias,
 	"STATISTICS": Statistics, "GIVEN_SCALES": GivenScales, "ROW_OPERANDS": RowOperands,
 	"LOCAL_THREADS": LocalThreads, "MAX_TEAM": MaxTeam, "ROW_PACKS": RowPacks, "INLINE_OPERANDS": InlineOperands,
+	"QUANTISE_PACKS": QuantisePacks,
 
 	"SIGNAL": int(device.Signal), "TRANSFER": int(device.Transfer), "BARRIER": int(device.Barrier),
 	"FIRST_ROUND": int(device.FirstRound), "LATER_ROUNDS": int(device.LaterRounds), "LAST_ROUND": int(device.LastRound),
@@ -36,7 +39,7 @@ var constants = map[string]int{
 	"MISMATCH": int(device.Mismatch), "BAD_ID": int(BadID),
 
 	"MATVEC_ROWS": MatVecRows, "MATVEC_THREADS": MatVecThreads, "MATVEC_OUTPUTS": MatVecOutputs,
-	"TENSOR_MATVEC_THREADS": TensorMatVecThreads, "TENSOR_MATVEC_OUTPUTS": TensorMatVecOutputs,
+	"MATVEC_WARPS": MatVecWarps, "BANDED_WARPS": BandedWarps,
 
 	"PAGE_TOKENS": device.PageTokens, "MAX_HEAD_DIM": device.MaxHeadDim,
 	"ATTEND_THREADS": AttendThreads, "DECODE_THREADS": DecodeThreads, "DECODE_HEADS": DecodeHeads,
@@ -46,9 +49,10 @@ var constants = map[string]int{
 // structs lists each type after those that it holds.
 var structs = []reflect.Type{
 	reflect.TypeFor[device.Control](), reflect.TypeFor[Alarm](), reflect.TypeFor[Fault](), reflect.TypeFor[Split](),
-	reflect.TypeFor[Copy](), reflect.TypeFor[Map](), reflect.TypeFor[Convert](), reflect.TypeFor[Embed](),
+	reflect.TypeFor[Copy](), reflect.TypeFor[Map](), reflect.TypeFor[Matrix](),
+	reflect.TypeFor[Shuffle](), reflect.TypeFor[Expand](), reflect.TypeFor[Conclude](), reflect.TypeFor[Embed](),
 	reflect.TypeFor[Softmax](), reflect.TypeFor[ArgMax](), reflect.TypeFor[MatVec](), reflect.TypeFor[Attention](),
-	reflect.TypeFor[Operand](), reflect.TypeFor[Move](), reflect.TypeFor[Local](),
+	reflect.TypeFor[Operand](), reflect.TypeFor[Move](), reflect.TypeFor[Local](), reflect.TypeFor[Quantise](),
 	reflect.TypeFor[Step](), reflect.TypeFor[Exchange](),
 }
 

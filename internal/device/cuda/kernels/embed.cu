@@ -1,6 +1,7 @@
 // Looks up rows of a table by id.
 #include "fault.cuh"
 #include "grid.cuh"
+#include "scale.cuh"
 
 extern "C" __global__ void embed(const Embed p) {
   admitNext();
@@ -18,6 +19,6 @@ extern "C" __global__ void embed(const Embed p) {
   i64 row = ((const int*)p.tokens)[c.row] - p.first;
   int count = packCount(c.column, p.cols);
   float v[8];
-  readPack<EITHER>(p.tableType, p.table, row * p.stride + c.column, row >= 0 && row < p.rows ? count : 0, v);
+  readValues(p.table, row, c.column, row >= 0 && row < p.rows ? count : 0, v);
   writePack(p.dstType, p.dst, c.row * p.cols + c.column, count, v);
 }

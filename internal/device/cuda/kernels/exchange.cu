@@ -1,5 +1,6 @@
 // Runs a whole collective: each block is a lane, and interprets the schedule.
 // TYPE is that of the schedule's rows, or 0 if it has none.
+#define STREAMS true
 #include "move_blocks.cuh"
 #include "move_elements.cuh"
 #include "move_rows.cuh"

@@ -1,4 +1,4 @@
-// Element types. A floating-point format is one decode and one encode of a
+// Element types. A float or a code is one decode and one encode of a
 // 32-bit word, and every kernel reads and writes through them.
 #pragma once
 #include "thread.cuh"
@@ -36,33 +36,152 @@ template <> struct Format<BF16> {
   }
 };
 
-template <> struct Format<FP8E4M3> {
+// Adding −0 keeps the sign of a product that is zero.
+template <int T> INLINE u32 multiplyPairs(u32 a, u32 b) {
+  if constexpr (T == BF16) asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(0x80008000));
+  else asm("mul.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+}
+
+// Rounds a magnitude that is in range to so many fraction bits under an exponent
+// with this bias. Among the subnormals, an addition does the rounding.
+template <int FRACTION, int BIAS> INLINE u32 roundMagnitude(float size) {
+  constexpr int DROP = 23 - FRACTION;
+  constexpr u32 LEAST_NORMAL = 128 - BIAS << 23, SHIFTER = LEAST_NORMAL + (DROP << 23);
+  u32 bits = __float_as_uint(size);
+  if (bits < LEAST_NORMAL) return __float_as_uint(size + __uint_as_float(SHIFTER)) - SHIFTER;
+  return bits - (127 - BIAS << 23) + (1 << DROP - 1) - 1 + (bits >> DROP & 1) >> DROP;
+}
+
+template <int FRACTION, int BIAS> INLINE u32 encodeFloat8s(const float* v, float largest) {
+  u32 word = 0;
+  UNROLL for (int i = 0; i < 4; i++) {
+    u32 code = roundMagnitude<FRACTION, BIAS>(fminf(fabsf(v[i]), largest)) | __float_as_uint(v[i]) >> 24 & 0x80;
+    word |= (v[i] != v[i] ? 0x7f : code) << 8 * i;
+  }
+  return word;
+}
+
+#define ENCODE_FLOAT8S(type)                                                                                                    \
+  u32 word;                                                                                                                     \
+  asm("{.reg .b16 a, b; cvt.rn.satfinite." type ".f32 a, %2, %1; cvt.rn.satfinite." type ".f32 b, %4, %3; mov.b32 %0, {a, b};}" \
+      : "=r"(word) : "f"(v[0]), "f"(v[1]), "f"(v[2]), "f"(v[3]));                                                               \
+  return word
+
+// Every 8-bit code is also an f16, so these have halves: the word as two pairs.
+template <class Codes> struct ByHalves {
   using Code = u8;
-  // With its bits moved into a float32's fields, a code is its value / 2^120.
   static INLINE void decode(u32 word, float* v) {
-    UNROLL for (int i = 0; i < 4; i++) {
-      u32 code = word >> 8 * i;
-      v[i] = (code & 0x7f) == 0x7f ? NAN : __uint_as_float((code & 0x80) << 24 | (code & 0x7f) << 20) * 0x1p120f;
-    }
+    uint2 pairs = Codes::halves(word);
+    Format<F16>::decode(pairs.x, v);
+    Format<F16>::decode(pairs.y, v + 2);
+  }
+};
+
+template <> struct Format<FP8E4M3> : ByHalves<Format<FP8E4M3>> {
+  static INLINE uint2 halves(u32 word) {
+#if __CUDA_ARCH__ >= 890
+    uint2 pairs;
+    asm("{.reg .b16 a, b; mov.b32 {a, b}, %2; cvt.rn.f16x2.e4m3x2 %0, a; cvt.rn.f16x2.e4m3x2 %1, b;}" : "=r"(pairs.x), "=r"(pairs.y) : "r"(word));
+    return pairs;
+#else
+    // With its bits moved into an f16's fields, a code is its value / 256. Only
+    // NaN carries into the exponent's top bit when 1 is added.
+    auto pair = [](u32 codes) {
+      u32 size = codes >> 1 & 0x3f803f80;
+      return multiplyPairs<F16>(codes & 0x80008000 | size | size + 0x00800080 & 0x40004000, 0x5c005c00);
+    };
+    return {pair(__byte_perm(word, 0, 0x1404)), pair(__byte_perm(word, 0, 0x3424))};
+#endif
+  }
+  static INLINE u32 encode(const float* v) {
+#if __CUDA_ARCH__ >= 890
+    ENCODE_FLOAT8S("e4m3x2");
+#else
+    return encodeFloat8s<3, 7>(v, 448);
+#endif
+  }
+};
+
+template <> struct Format<FP8E5M2> : ByHalves<Format<FP8E5M2>> {
+  static INLINE uint2 halves(u32 word) { return {__byte_perm(word, 0, 0x1404), __byte_perm(word, 0, 0x3424)}; }
+  static INLINE u32 encode(const float* v) {
+#if __CUDA_ARCH__ >= 890
+    ENCODE_FLOAT8S("e5m2x2");
+#else
+    return encodeFloat8s<2, 15>(v, 57344);
+#endif
+  }
+};
+
+// Integers pass through the low bits of a float whose last place is 1, which is
+// several times as fast as the instructions that convert them.
+template <> struct Format<I8> {
+  using Code = u8;
+  static INLINE uint2 halves(u32 word) {
+    auto pair = [&](u32 bytes) {
+      u32 shifted = __byte_perm(word ^ 0x80808080, 0x64, bytes);  // by 1024 + 128
+      asm("sub.f16x2 %0, %0, %1;" : "+r"(shifted) : "r"(0x64806480));
+      return shifted;
+    };
+    return {pair(0x4140), pair(0x4342)};
+  }
+  static INLINE void decode(u32 word, float* v) {
+    UNROLL for (int i = 0; i < 4; i++) v[i] = __uint_as_float(__byte_perm(word ^ 0x80808080, 0x4b000000, 0x7440 + i)) - (0x1p23f + 128);
+  }
+  static INLINE u32 encode(const float* v) {
+    u32 low[4];
+    UNROLL for (int i = 0; i < 4; i++) low[i] = v[i] != v[i] ? 0 : __float_as_uint(fminf(fmaxf(v[i], -127), 127) + 0x1.8p23f);
+    return __byte_perm(__byte_perm(low[0], low[1], 0x40), __byte_perm(low[2], low[3], 0x40), 0x5410);
+  }
+};
+
+// With its sign and magnitude in a bf16's fields, an FP4 code is its value / 2^126.
+template <class Codes> struct ByTinyPairs {
+  using Code = u8;  // two of them
+  static constexpr u32 FIELDS = 0x81c081c0;
+  static INLINE void decode(u32 word, float* v) {
+    UNROLL for (int i = 0; i < 4; i++) Format<BF16>::decode(multiplyPairs<BF16>(Codes::tinyPair(word, i), 0x7e807e80), v + 2 * i);
+  }
+};
+
+template <> struct Format<FP4E2M1> : ByTinyPairs<Format<FP4E2M1>> {
+  static INLINE u32 tinyPair(u32 word, int i) {
+    u32 codes;  // a selector above 7 spreads a byte's top bit, here a zero
+    asm("prmt.b32 %0, %1, %2, %3;" : "=r"(codes) : "r"(word & 0x0f0f0f0f), "r"(word >> 4 & 0x0f0f0f0f), "r"(0x8480 + 0x101 * i));
+    return codes * 0x1040 & FIELDS;
   }
   static INLINE u32 encode(const float* v) {
     u32 word = 0;
-#if __CUDA_ARCH__ >= 890
-    asm("{.reg .b16 a, b; cvt.rn.satfinite.e4m3x2.f32 a, %2, %1; cvt.rn.satfinite.e4m3x2.f32 b, %4, %3; mov.b32 %0, {a, b};}"
-        : "=r"(word) : "f"(v[0]), "f"(v[1]), "f"(v[2]), "f"(v[3]));
-#else
-    UNROLL for (int i = 0; i < 4; i++) {
-      float size = fminf(fabsf(v[i]), 448);
-      u32 bits = __float_as_uint(size);
-      u32 code = size < 0x1p-6f ? __float2uint_rn(size * 512) : (bits + 0x7ffff + (bits >> 20 & 1) >> 20) - (120 << 3);
-      word |= (v[i] != v[i] ? 0x7f : code | __float_as_uint(v[i]) >> 24 & 0x80) << 8 * i;
+    UNROLL for (int i = 0; i < 8; i++) {
+      u32 code = roundMagnitude<1, 1>(fminf(fabsf(v[i]), 6)) | __float_as_uint(v[i]) >> 28 & 8;
+      word |= (v[i] != v[i] ? 0 : code) << 4 * i;
     }
-#endif
     return word;
   }
 };
 
+// FP4 as a weight keeps it, with each bit near to where it will be needed. That
+// saves a third of the instructions, which a product cannot spare.
+constexpr int SHUFFLED_FP4 = 31;
+
+template <> struct Format<SHUFFLED_FP4> : ByTinyPairs<Format<SHUFFLED_FP4>> {
+  static INLINE u32 tinyPair(u32 word, int i) {
+    return i == 0 ? word & FIELDS : i == 1 ? word << 3 & FIELDS : i == 2 ? (word & 0x40074007) * 0x42 & FIELDS
+                                                                         : word >> 3 & 0x01c001c0 | word << 2 & 0x80008000;
+  }
+  static INLINE u32 shuffle(u32 word) {
+    auto pair = [&](int i) { return Format<FP4E2M1>::tinyPair(word, i); };
+    return pair(0) | pair(1) >> 3 | pair(2) >> 6 & 0x00070007 | pair(2) >> 1 & 0x40004000 | pair(3) << 3 & 0x0e000e00 | pair(3) >> 2 & 0x20002000;
+  }
+};
+
 template <int T> constexpr int SIZE_OF = sizeof(typename Format<T>::Code);
+template <int T> constexpr int BITS_OF = T == FP4E2M1 || T == SHUFFLED_FP4 ? 4 : 8 * SIZE_OF<T>;
+template <int T> constexpr bool IS_CODE = BITS_OF<T> < 16;
+
+// The room that n elements of so many bits take. With 4 bits, n is even.
+INLINE i64 bytesOf(i64 n, int bits) { return bits == 4 ? n >> 1 : n * (bits / 8); }
 
 // A type as a value, so that a lambda can take it.
 template <int T> struct Tag {
@@ -76,9 +195,16 @@ template <class Use> INLINE void withFloat(int type, Use use) {
   else use(Tag<F32>());
 }
 
-template <class Use> INLINE void withFormat(int type, Use use) {
+template <class Use> INLINE void withWholeBytes(int type, Use use) {
   if (type == FP8E4M3) use(Tag<FP8E4M3>());
+  else if (type == FP8E5M2) use(Tag<FP8E5M2>());
+  else if (type == I8) use(Tag<I8>());
   else withFloat(type, use);
+}
+
+template <class Use> INLINE void withFormat(int type, Use use) {
+  if (type == FP4E2M1) use(Tag<FP4E2M1>());
+  else withWholeBytes(type, use);
 }
 
 template <int T> INLINE float widen(u32 code) {
@@ -91,117 +217,3 @@ template <int T> INLINE typename Format<T>::Code narrow(float x) {
   float v[4] = {x};
   return Format<T>::encode(v);
 }
-
-// Tells the compiler that an address is global, which it cannot see of one that
-// was kept in shared memory. Loads stay coherent: peers write what we read.
-template <class V> INLINE V* global(const void* p) {
-  __builtin_assume(__isGlobal(p));
-  return (V*)p;
-}
-
-template <int T> INLINE float readElement(const char* p, i64 i) { return widen<T>(global<typename Format<T>::Code>(p)[i]); }
-template <int T> INLINE void writeElement(char* p, i64 i, float x) { global<typename Format<T>::Code>(p)[i] = narrow<T>(x); }
-
-INLINE bool isAligned(const void* p) { return (u64)p % 16 == 0; }
-
-// How a pack reaches memory: in vectors, so that it must be aligned and whole or
-// empty; element by element; or in whichever way it turns out to allow.
-enum Access { VECTORS, ELEMENTS, EITHER };
-
-// N neighbouring elements, still encoded. Loading and decoding are separate so
-// that many loads can be in flight before the first is needed.
-template <int T, int N = 8> struct Pack {
-  using Code = typename Format<T>::Code;
-  static constexpr int PER_WORD = 4 / sizeof(Code), WORDS = N / PER_WORD;
-  u32 words[WORDS];
-
-  template <Access HOW> static INLINE bool inVectors(const char* p, int count) {
-    return HOW == VECTORS ? count > 0 : HOW == EITHER && count >= N && isAligned(p);
-  }
-
-  // Reads the first count elements, which may be none, and zeros for the rest.
-  template <Access HOW> static INLINE Pack load(const char* p, int count) {
-    Pack pack = {};
-    u32* w = pack.words;
-    if (inVectors<HOW>(p, count)) {
-      if constexpr (WORDS == 1) w[0] = *global<u32>(p);
-      if constexpr (WORDS == 2) {
-        uint2 v = *global<uint2>(p);
-        w[0] = v.x, w[1] = v.y;
-      }
-      UNROLL for (int i = 0; i + 4 <= WORDS; i += 4) {
-        uint4 v = global<uint4>(p)[i / 4];
-        w[i] = v.x, w[i + 1] = v.y, w[i + 2] = v.z, w[i + 3] = v.w;
-      }
-    } else if (HOW != VECTORS) {
-      UNROLL for (int i = 0; i < N; i++)
-        if (i < count) w[i / PER_WORD] |= (u32)global<Code>(p)[i] << 32 / PER_WORD * (i % PER_WORD);
-    }
-    return pack;
-  }
-
-  template <Access HOW> INLINE void store(char* p, int count) const {
-    const u32* w = words;
-    if (inVectors<HOW>(p, count)) {
-      if constexpr (WORDS == 1) *global<u32>(p) = w[0];
-      if constexpr (WORDS == 2) *global<uint2>(p) = {w[0], w[1]};
-      UNROLL for (int i = 0; i + 4 <= WORDS; i += 4) global<uint4>(p)[i / 4] = {w[i], w[i + 1], w[i + 2], w[i + 3]};
-    } else if (HOW != VECTORS) {
-      UNROLL for (int i = 0; i < N; i++)
-        if (i < count) global<Code>(p)[i] = w[i / PER_WORD] >> 32 / PER_WORD * (i % PER_WORD);
-    }
-  }
-
-  INLINE void decode(float* v) const {
-    UNROLL for (int i = 0; i < WORDS; i++) Format<T>::decode(words[i], v + i * PER_WORD);
-  }
-
-  static INLINE Pack encode(const float* v) {
-    Pack pack;
-    UNROLL for (int i = 0; i < WORDS; i++) pack.words[i] = Format<T>::encode(v + i * PER_WORD);
-    return pack;
-  }
-};
-
-// The number of elements in the pack of 8 at i, in an array that ends at end.
-INLINE int packCount(i64 i, i64 end) { return max(min(end - i, 8ll), 0ll); }
-
-// These move the pack at element i of an array of floats of any type.
-template <Access HOW> INLINE void readPack(int type, const char* p, i64 i, int count, float* v) {
-  withFloat(type, [&](auto t) { Pack<t.type>::template load<HOW>(p + i * SIZE_OF<t.type>, count).decode(v); });
-}
-
-INLINE void writePack(int type, char* p, i64 i, int count, const float* v) {
-  withFloat(type, [&](auto t) { Pack<t.type>::encode(v).template store<EITHER>(p + i * SIZE_OF<t.type>, count); });
-}
-
-// An element of any type, as the bits of its 1, 2, 4 or 8 bytes.
-INLINE u64 readBits(const char* p, int size) {
-  return size == 4 ? *global<u32>(p) : size == 2 ? *global<u16>(p) : size == 8 ? *global<u64>(p) : *global<u8>(p);
-}
-
-INLINE void writeBits(char* p, int size, u64 bits) {
-  if (size == 4) *global<u32>(p) = bits;
-  else if (size == 2) *global<u16>(p) = bits;
-  else if (size == 8) *global<u64>(p) = bits;
-  else *global<u8>(p) = bits;
-}
-
-INLINE bool isInteger(int type) { return type == I32 || type == I64; }
-
-INLINE void decodeBits(int type, u64 bits, i64& x) { x = type == I32 ? (int)bits : (i64)bits; }
-
-INLINE void decodeBits(int type, u64 bits, float& x) {
-  if (type == F64) x = __longlong_as_double(bits);
-  else withFormat(type, [&](auto t) { x = widen<t.type>(bits); });
-}
-
-INLINE u64 encodeBits(int type, float x) {
-  if (isInteger(type)) return x != x ? 0 : type == I32 ? __float2int_rz(x) : __float2ll_rz(x);
-  if (type == F64) return __double_as_longlong(x);
-  u64 bits;
-  withFormat(type, [&](auto t) { bits = narrow<t.type>(x); });
-  return bits;
-}
-
-INLINE u64 encodeBits(int type, i64 x) { return isInteger(type) ? x : encodeBits(type, (float)x); }

@@ -1,6 +1,6 @@
 // Deals a matrix out in packs of 8, one to each thread.
 #pragma once
-#include "format.cuh"
+#include "pack.cuh"
 
 struct Cell {
   i64 row, column;

@@ -29,12 +29,18 @@ type Variant struct {
 	WeightType dtype.Type // WEIGHT_TYPE
 	HeadDim    int        // HEAD_DIM
 
+	InputType dtype.Type // INPUT_TYPE
+	Bands     int        // ROW_BANDS
+	Grouped   bool       // GROUPED: a weight, or a move's destination, has a scale for each group
+
 	// A move kernel holds only the paths that its moves take, which keeps it
 	// quick to compile and within its registers. None changes a result.
 	Sources   uint16 // SOURCES: a bit for each type that is decoded in packs
+	Codes     bool   // CODES: a destination in packs is of codes
+	Lean      bool   // LEAN: rows have only the stages that most models use
 	Aligned   bool   // ALIGNED: rows can be moved in vectors
 	Wide      bool   // WIDE: rows do not fit in registers
-	Irregular bool   // IRREGULAR: a move without rows has runs, the last round's slots, or more than whole vectors
+	Irregular bool   // IRREGULAR: a move without rows has runs, or converts more than whole vectors
 	Blocks    bool   // BLOCKS: a move has a codec
 
 	// Source, if set, is a user's own kernel, and only Name goes with it.
@@ -44,7 +50,12 @@ type Variant struct {
 const variantSource = `#define TYPE %d
 #define WEIGHT_TYPE %d
 #define HEAD_DIM %d
+#define INPUT_TYPE %d
+#define ROW_BANDS %d
+#define GROUPED %t
 #define SOURCES %d
+#define CODES %t
+#define LEAN %t
 #define ALIGNED %t
 #define WIDE %t
 #define IRREGULAR %t
@@ -93,7 +104,8 @@ func (c *Compiler) Cubin(v Variant, architecture int) ([]byte, error) {
 
 func (c *Compiler) build(t target) ([]byte, error) {
 	source := nvrtc.File{Name: "variant.cu", Text: fmt.Sprintf(
-		variantSource, t.Type, t.WeightType, t.HeadDim, t.Sources, t.Aligned, t.Wide, t.Irregular, t.Blocks, t.Name)}
+		variantSource, t.Type, t.WeightType, t.HeadDim, t.InputType, t.Bands, t.Grouped,
+		t.Sources, t.Codes, t.Lean, t.Aligned, t.Wide, t.Irregular, t.Blocks, t.Name)}
 	stem := t.Name
 	if t.Source != "" {
 		source, stem = nvrtc.File{Name: "custom.cu", Text: device.CustomPrelude + t.Source}, "custom"

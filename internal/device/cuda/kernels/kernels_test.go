@@ -18,28 +18,41 @@ import (
 	"github.com/weft/weft/internal/need"
 )
 
-// variants is every variant that the back end can ask for, but of the moves
-// only enough to hold each path for each type.
+// variants is every variant that the back end can ask for, but of the moves and
+// the products only enough to hold each path for each type.
 func variants() []Variant {
 	var all []Variant
-	for _, name := range []string{"copy", "convert", "embed", "softmax", "argmax"} {
+	for _, name := range []string{"copy", "expand", "conclude", "shuffle", "embed", "softmax", "argmax"} {
 		all = append(all, Variant{Name: name})
 	}
 	floats := []dtype.Type{dtype.F32, dtype.F16, dtype.BF16}
+	codes := []dtype.Type{dtype.FP8E4M3, dtype.FP8E5M2, dtype.I8, dtype.FP4E2M1}
+	const everyCode = 1<<dtype.FP8E4M3 | 1<<dtype.FP8E5M2 | 1<<dtype.I8 | 1<<dtype.FP4E2M1
 	for _, name := range []string{"local", "exchange"} {
 		all = append(all, Variant{Name: name}, Variant{Name: name, Irregular: true},
-			Variant{Name: name, Type: dtype.BF16, Sources: 1<<dtype.FP8E4M3 | 1<<dtype.F32, Aligned: true, Irregular: true},
-			Variant{Name: name, Type: dtype.BF16, Sources: 1 << dtype.BF16, Aligned: true, Wide: true},
+			Variant{Name: name, Type: dtype.BF16, Sources: everyCode | 1<<dtype.F32, Aligned: true, Irregular: true, Codes: true},
+			Variant{Name: name, Type: dtype.BF16, Sources: 1 << dtype.BF16, Aligned: true, Wide: true, Lean: true, Codes: true, Grouped: true},
+			Variant{Name: name, Type: dtype.F16, Sources: 1 << dtype.F16, Codes: true, Grouped: true},
 			Variant{Name: name, Type: dtype.F32, Sources: 1 << dtype.F32, Wide: true})
 		for _, t := range floats {
 			all = append(all,
 				Variant{Name: name, Sources: 1 << t}, Variant{Name: name, Sources: 1 << t, Irregular: true},
-				Variant{Name: name, Sources: 1 << t, Type: t}, Variant{Name: name, Sources: 1 << t, Type: t, Aligned: true})
+				Variant{Name: name, Sources: 1 << t, Type: t}, Variant{Name: name, Sources: 1 << t, Type: t, Aligned: true, Lean: true})
 		}
 	}
 	all = append(all, Variant{Name: "exchange", Blocks: true}, Variant{Name: "own", Source: `extern "C" __global__ void own(Args a) { *a.out.values = a.scalars[7]; }`})
+	for i, weight := range codes {
+		all = append(all, Variant{Name: "matvec", Type: floats[i%3], WeightType: weight})
+		for _, t := range floats[1:] {
+			all = append(all, Variant{Name: "matvec_tensor", Type: t, InputType: t, WeightType: weight, Grouped: true, Bands: 1 << (i % 3)})
+		}
+		if weight != dtype.FP4E2M1 {
+			all = append(all, Variant{Name: "matvec_tensor", Type: dtype.BF16, InputType: dtype.BF16, WeightType: weight, Bands: 1},
+				Variant{Name: "matvec_tensor", Type: dtype.F16, InputType: codes[2-i], WeightType: weight, Bands: 1 << i})
+		}
+	}
 	for _, t := range floats {
-		for _, name := range []string{"map", "rotate", "attend"} {
+		for _, name := range []string{"map", "quantise", "rotate", "attend"} {
 			all = append(all, Variant{Name: name, Type: t})
 		}
 		for _, weight := range floats {
@@ -48,7 +61,7 @@ func variants() []Variant {
 		if t == dtype.F32 {
 			continue
 		}
-		all = append(all, Variant{Name: "matvec_tensor", Type: t})
+		all = append(all, Variant{Name: "matvec_tensor", Type: t, InputType: t, WeightType: t, Bands: 1})
 		for width := 32; width <= MaxTensorHead; width += 32 {
 			for _, name := range []string{"rotate", "decode", "prefill"} {
 				all = append(all, Variant{Name: name, Type: t, HeadDim: width})

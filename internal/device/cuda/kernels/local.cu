@@ -1,5 +1,6 @@
 // Runs a move on this rank's own buffers, a tile in each block. TYPE is that of
 // its rows, or 0 if it has none.
+#define STREAMS false
 #include "move_elements.cuh"
 #include "move_rows.cuh"
 
@@ -18,6 +19,7 @@ extern "C" __global__ __launch_bounds__(TYPE ? MAX_TEAM : LOCAL_THREADS, 2) void
 #if TYPE
   if (blockIdx.x == 0) prefetchWeight(m, operands);
   awaitPrevious();
+  if (p.rowsAhead) prefetchRows(m, operands, first + p.rowsAhead);
   moveRows<TYPE, ALIGNED, 2>(m, operands, tile);
 #else
   awaitPrevious();

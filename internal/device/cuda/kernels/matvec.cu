@@ -1,40 +1,49 @@
-// X·Wᵀ for up to 8 rows, of any types and at any alignment, in float32. A block
-// makes a few outputs, so that each load of X serves them all.
+// X·Wᵀ for up to 8 rows of floats at any alignment, and a weight in any format,
+// in float32. A block makes a few outputs, so that each load of X serves them all.
 #include "matvec.cuh"
 
-constexpr int WARPS = MATVEC_THREADS / 32, STEP = 8 * MATVEC_THREADS;
-using Weights = Pack<WEIGHT_TYPE>;
+constexpr int WARPS = MATVEC_THREADS / 32, STEP = RUN * MATVEC_THREADS;
 
-extern "C" __global__ __launch_bounds__(MATVEC_THREADS, 4) void matvec(const MatVec p) {
+struct Weights {
+  Pack<STORED, RUN> packs[MATVEC_OUTPUTS];
+  u32 scales[MATVEC_OUTPUTS];
+};
+
+extern "C" __global__ __launch_bounds__(MATVEC_THREADS, 3) void matvec(const __grid_constant__ MatVec p) {
   __shared__ float sums[WARPS][MATVEC_ROWS][MATVEC_OUTPUTS];
   admitNext();
   WeightReader reader;
-  Weights next[MATVEC_OUTPUTS];
-  // A weight's rows are padded with zeros to whole packs.
+  Weights next = {};
   auto fetch = [&](i64 k) {
+    i64 group = IS_CODE<WEIGHT_TYPE> ? groupOf(k, p.w.group) : 0;
     UNROLL for (int o = 0; o < MATVEC_OUTPUTS; o++) {
-      const char* w = p.w + (min((i64)blockIdx.x * MATVEC_OUTPUTS + o, p.outputs - 1) * p.stride + k) * SIZE_OF<WEIGHT_TYPE>;
-      UNROLL for (int i = 0; i < Weights::WORDS; i += 4) {
-        uint4 v = reader.read(w + 4 * i, k < p.inputs);
-        u32* words = next[o].words + i;
-        words[0] = v.x, words[1] = v.y, words[2] = v.z, words[3] = v.w;
-      }
+      i64 output = min((i64)blockIdx.x * MATVEC_OUTPUTS + o, p.outputs - 1);
+      next.packs[o] = reader.read(p.w.data + output * p.w.rowBytes + bytesOf(k, BITS_OF<WEIGHT_TYPE>), k < p.inputs);
+      if (IS_CODE<WEIGHT_TYPE> && k < p.inputs) next.scales[o] = loadScale(WEIGHT_TYPE, p.w.scales, output * p.w.rowScales + group);
     }
   };
-  fetch(8 * threadIdx.x);
+  fetch(RUN * threadIdx.x);
   awaitPrevious();
 
+  // A weight's rows are padded with zeros to whole runs.
   float sum[MATVEC_ROWS][MATVEC_OUTPUTS] = {};
-  ROLLED for (i64 k = 8 * threadIdx.x; k < p.inputs; k += STEP) {
-    float w[MATVEC_OUTPUTS][8];
-    UNROLL for (int o = 0; o < MATVEC_OUTPUTS; o++) next[o].decode(w[o]);
-    fetch(k + STEP);
-    UNROLL for (int row = 0; row < MATVEC_ROWS; row++) {
-      if (row >= p.rows) break;
-      float x[8];
-      Pack<TYPE>::load<EITHER>(p.x + (row * p.inputs + k) * SIZE_OF<TYPE>, packCount(k, p.inputs)).decode(x);
+  ROLLED for (i64 start = RUN * threadIdx.x; start < p.inputs; start += STEP) {
+    Weights now = next;
+    fetch(start + STEP);
+    UNROLL for (int part = 0; part < RUN / 8; part++) {
+      i64 k = start + 8 * part;
+      float w[MATVEC_OUTPUTS][8];
       UNROLL for (int o = 0; o < MATVEC_OUTPUTS; o++) {
-        UNROLL for (int i = 0; i < 8; i++) sum[row][o] = fmaf(x[i], w[o][i], sum[row][o]);
+        eightOf(now.packs[o], part).decode(w[o]);
+        UNROLL for (int i = 0; IS_CODE<WEIGHT_TYPE> && i < 8; i++) w[o][i] *= decodeScale(WEIGHT_TYPE, now.scales[o]);
+      }
+      UNROLL for (int row = 0; row < MATVEC_ROWS; row++) {
+        if (row >= p.rows) break;
+        float x[8];
+        Pack<TYPE>::load<EITHER>(p.x.data + row * p.x.rowBytes + k * SIZE_OF<TYPE>, packCount(k, p.inputs)).decode(x);
+        UNROLL for (int o = 0; o < MATVEC_OUTPUTS; o++) {
+          UNROLL for (int i = 0; i < 8; i++) sum[row][o] = fmaf(x[i], w[o][i], sum[row][o]);
+        }
       }
     }
   }
@@ -45,5 +54,11 @@ extern "C" __global__ __launch_bounds__(MATVEC_THREADS, 4) void matvec(const Mat
       if (laneIndex() == 0) sums[warpIndex()][row][o] = total;
     }
   }
-  writeOutputs(p, sums);
+  __syncthreads();
+  int row = threadIdx.x / MATVEC_OUTPUTS, o = threadIdx.x % MATVEC_OUTPUTS;
+  i64 output = (i64)blockIdx.x * MATVEC_OUTPUTS + o;
+  if (row >= p.rows || output >= p.outputs) return;
+  float total = 0;
+  UNROLL for (int warp = 0; warp < WARPS; warp++) total += sums[warp][row][o];
+  writeOutput(p, row, output, total);
 }

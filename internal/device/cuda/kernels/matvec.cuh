@@ -1,8 +1,14 @@
 // What the two products of few rows share. Both only stream the weight, so they
-// load its start before the previous kernel has ended: no kernel writes a
-// weight, and memory then stays busy through the small kernels of a decode step.
+// load its start before the previous kernel has ended: a kernel that writes a
+// weight is never overlapped, and memory then stays busy through the small
+// kernels of a decode step.
 #pragma once
-#include "format.cuh"
+#include "scale.cuh"
+
+constexpr int STORED = WEIGHT_TYPE == FP4E2M1 ? SHUFFLED_FP4 : WEIGHT_TYPE;
+
+// A thread takes this many neighbouring inputs at a time: one load of weights.
+constexpr int RUN = WEIGHT_TYPE == F32 ? 8 : 128 / BITS_OF<WEIGHT_TYPE>;
 
 // A weight is read once per step. Marking it the first to evict leaves the
 // caches to activations, KV pages and code. The load is not the read-only kind,
@@ -12,24 +18,26 @@ struct WeightReader {
 
   INLINE WeightReader() { asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy)); }
 
-  INLINE uint4 read(const char* p, bool wanted) const {
-    uint4 v = {};
-    if (wanted)
-      asm volatile("ld.global.L1::no_allocate.L2::cache_hint.L2::128B.v4.u32 {%0,%1,%2,%3}, [%4], %5;"
-                   : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w) : "l"(p), "l"(policy) : "memory");
-    return v;
+  INLINE Pack<STORED, RUN> read(const char* p, bool wanted) const {
+    Pack<STORED, RUN> pack = {};
+    UNROLL for (int i = 0; i < pack.WORDS; i += 4) {
+      u32* w = pack.words + i;
+      if (wanted)
+        asm volatile("ld.global.L1::no_allocate.L2::cache_hint.L2::128B.v4.u32 {%0,%1,%2,%3}, [%4], %5;"
+                     : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3]) : "l"(p + 4 * i), "l"(policy) : "memory");
+    }
+    return pack;
   }
 };
 
-// Adds up what each warp found for the block's outputs, and writes them.
-template <int WARPS, int OUTPUTS> INLINE void writeOutputs(const MatVec& p, const float (&sums)[WARPS][MATVEC_ROWS][OUTPUTS]) {
-  __syncthreads();
-  int row = threadIdx.x / OUTPUTS, i = threadIdx.x % OUTPUTS;
-  i64 output = (i64)blockIdx.x * OUTPUTS + i;
-  if (row >= p.rows || output >= p.outputs) return;
-  float sum = 0;
-  UNROLL for (int warp = 0; warp < WARPS; warp++) sum += sums[warp][row][i];
-  if (p.bias) sum += ((const float*)p.bias)[output];
-  if (p.wide) writeElement<F32>(p.dst, row * p.outputs + output, sum);
-  else writeElement<TYPE>(p.dst, row * p.outputs + output, sum);
+// Values 8i to 8i+7 of a pack.
+template <int T, int N> INLINE Pack<T> eightOf(const Pack<T, N>& pack, int i) {
+  Pack<T> part;
+  UNROLL for (int w = 0; w < part.WORDS; w++) part.words[w] = pack.words[i * part.WORDS + w];
+  return part;
+}
+
+INLINE void writeOutput(const MatVec& p, int row, i64 output, float sum) {
+  if (p.bias) sum += global<float>(p.bias)[output];
+  withFloat(p.dstType, [&](auto t) { writeElement<t.type>(p.dst, row * p.outputs + output, sum); });
 }

@@ -6,7 +6,7 @@
 // any that it likes so long as both matrices agree. So we give it 8 neighbours,
 // one 16-byte load, to spend on two products.
 #pragma once
-#include "format.cuh"
+#include "pack.cuh"
 
 #define MMA(type)                                                                                               \
   asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \

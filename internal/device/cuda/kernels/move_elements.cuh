@@ -3,6 +3,26 @@
 #pragma once
 #include "operand.cuh"
 
+// A warp takes adjacent vectors. One address then serves them all.
+INLINE void copyAdjacent(const Move& m, const Operand* src, const Tile& tile) {
+  constexpr int U = 8, WARP_BYTES = 32 * 16;
+  using Vector = Pack<F32, 4>;
+  int size = src[0].size;
+  auto find = [&](const Operand& o, i64 byte) { return origin(o, o.space == LAST_SLOT ? tile.lastSlot : tile.slot, tile.first * size) + byte; };
+  i64 end = tile.end * size;
+  ROLLED for (i64 byte = tile.first * size + tile.thread / 32 * U * WARP_BYTES + laneIndex() * 16; byte < end; byte += tile.threads * U * 16) {
+    int left = min(end - byte, (i64)U * WARP_BYTES);
+    Vector vectors[U];
+    const char* from = find(src[0], byte);
+    UNROLL for (int u = 0; u < U; u++) vectors[u] = Vector::load<VECTORS>(from + u * WARP_BYTES, u * WARP_BYTES < left, STREAMS);
+    ROLLED for (int d = 1; d <= m.destinations; d++) {
+      char* to = find(src[d], byte);
+      UNROLL for (int u = 0; u < U; u++) vectors[u].store<VECTORS>(to + u * WARP_BYTES, u * WARP_BYTES < left, streamsTo(src[d]));
+    }
+  }
+}
+
+// The same, for operands that may have runs.
 INLINE void copyVectors(const Move& m, const Operand* src, const Tile& tile, int perVector) {
   constexpr int U = 8;
   using Vector = Pack<F32, 4>;
@@ -11,10 +31,10 @@ INLINE void copyVectors(const Move& m, const Operand* src, const Tile& tile, int
     char* at[U];
     Vector vectors[U];
     locate(src[0], src[0].size, tile, i, step, at);
-    UNROLL for (int u = 0; u < U; u++) vectors[u] = Vector::load<VECTORS>(at[u], i + u * step < tile.end);
+    UNROLL for (int u = 0; u < U; u++) vectors[u] = Vector::load<VECTORS>(at[u], i + u * step < tile.end, STREAMS);
     ROLLED for (int d = 0; d < m.destinations; d++) {
       locate(src[1 + d], src[0].size, tile, i, step, at);
-      UNROLL for (int u = 0; u < U; u++) vectors[u].store<VECTORS>(at[u], i + u * step < tile.end);
+      UNROLL for (int u = 0; u < U; u++) vectors[u].store<VECTORS>(at[u], i + u * step < tile.end, streamsTo(src[1 + d]));
     }
   }
 }
@@ -25,9 +45,9 @@ template <int T> INLINE void combineVectors(const Move& m, const Operand* src, c
   ROLLED for (i64 i = tile.first + tile.thread * N; i < tile.end; i += U * step) {
     int counts[U];
     UNROLL for (int u = 0; u < U; u++) counts[u] = i + u * step < tile.end;
-    auto find = [&](const Operand& o, int size, char* (&at)[U]) { locate(o, size, tile, i, step, at); };
+    auto find = [&](const Operand& o, int bits, char* (&at)[U]) { locate(o, bits / 8, tile, i, step, at); };
     float v[U * N];
-    combinePacks<T, N, BATCH, VECTORS>(m, src, counts, find, v);
+    combinePacks<T, N, BATCH, VECTORS>(m, m.reduce, src, counts, find, v);
     finishMean(m, v);
     if (T != F32 && m.reround) {
       UNROLL for (int u = 0; u < U; u++) Pack<T, N>::encode(v + u * N).decode(v + u * N);
@@ -61,7 +81,7 @@ INLINE void moveSingly(const Move& m, const Operand* src, const Tile& tile, i64 
       }
       UNROLL for (int u = 0; u < U; u++) bits[u] = encodeBits(m.dstType, v[u]);
     };
-    if (m.copies) read(src[0]);
+    if (!IRREGULAR || m.copies) read(src[0]);
     else if (isInteger(m.srcType)) reduceIn(0ll);
     else reduceIn(0.0f);
     ROLLED for (int d = 0; d < m.destinations; d++) {
@@ -74,16 +94,16 @@ INLINE void moveSingly(const Move& m, const Operand* src, const Tile& tile, i64 
 }
 
 // unaligned has a bit for each buffer whose address rules out vectors. Unless
-// the variant is IRREGULAR, every tile is whole vectors.
+// the variant is IRREGULAR, only a copy is ever more than whole vectors.
 INLINE void moveElements(const Move& m, const Operand* src, const Tile& tile, u32 unaligned) {
   Tile body = tile;
   body.end = tile.first;
-  if (!IRREGULAR || m.perVector != 0 && (m.buffers & unaligned) == 0) {
+  if (m.perVector != 0 && (m.buffers & unaligned) == 0) {
     body.end += (tile.end - tile.first) & -(i64)m.perVector;
-    if (m.copies) copyVectors(m, src, body, m.perVector);
+    if (m.copies) IRREGULAR ? copyVectors(m, src, body, m.perVector) : copyAdjacent(m, src, body);
     else withSource(m.srcType, [&](auto t) {
-      if constexpr (t.type != FP8E4M3) combineVectors<t.type>(m, src, body);
+      if constexpr (!IS_CODE<t.type>) combineVectors<t.type>(m, src, body);
     });
   }
-  if (IRREGULAR && body.end < tile.end) moveSingly(m, src, tile, body.end);
+  if (body.end < tile.end) moveSingly(m, src, tile, body.end);
 }

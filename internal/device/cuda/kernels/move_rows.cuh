@@ -10,6 +10,7 @@
 // is what lets its destinations be its sources.
 #pragma once
 #include "operand.cuh"
+#include "scale.cuh"
 
 template <int T, Access HOW, int BATCH> struct RowMover {
   static constexpr int N = 8 * ROW_PACKS;
@@ -27,25 +28,30 @@ template <int T, Access HOW, int BATCH> struct RowMover {
 
   // What is known of the row. A float64 is exact enough for any float32 row.
   double mean, reciprocal;
-  float scale;
 
   INLINE int member() const { return threadIdx.x & (m.team - 1); }
-  INLINE bool has(int part) const { return operands[part].space != ABSENT; }
+  INLINE bool has(int part) const {
+    return (!LEAN || part == RESIDUAL || part == NEW_RESIDUAL || part == WEIGHT) && operands[part].space != ABSENT;
+  }
+  INLINE bool centres() const { return !LEAN && m.norm != RMS_NORM; }
   INLINE bool holds(int i) const { return HOW == VECTORS ? counts[i / 8] > 0 : i % 8 < counts[i / 8]; }
 
-  INLINE void find(const Operand& o, int size, char* (&at)[ROW_PACKS]) const {
-    char* start = origin(o, size, tile.slot, tile.first * m.width) + (row * m.width + column) * size;
-    UNROLL for (int u = 0; u < ROW_PACKS; u++) at[u] = start + u * 8 * m.team * size;
+  INLINE void find(const Operand& o, int bits, char* (&at)[ROW_PACKS]) const {
+    char* start = origin(o, tile.slot, bytesOf(tile.first * m.width, bits)) + bytesOf(row * m.width + column, bits);
+    UNROLL for (int u = 0; u < ROW_PACKS; u++) at[u] = start + u * m.team * bits;
   }
 
   INLINE auto finder() const {
-    return [this](const Operand& o, int size, char* (&at)[ROW_PACKS]) { find(o, size, at); };
+    return [this](const Operand& o, int bits, char* (&at)[ROW_PACKS]) { find(o, bits, at); };
   }
 
   // Entry i of an operand that has so many values for each row.
-  template <class V> INLINE V* entry(const Operand& o, i64 i, int values = 1) const {
-    return global<V>(origin(o, sizeof(V), tile.slot, tile.first * values)) + i * values;
+  template <class V> INLINE V* entry(const Operand& o, i64 i, i64 values = 1) const {
+    return global<V>(origin(o, tile.slot, tile.first * values * sizeof(V))) + i * values;
   }
+
+  INLINE char* scalesOf(const Operand& o) const { return entry<char>(o, row, m.rowScales * scaleSize(m.codes)); }
+  INLINE i64 columnOf(int pack) const { return column + pack * 8 * m.team; }
 
   INLINE void round() {
     UNROLL for (int u = 0; u < ROW_PACKS; u++) Pack<T>::encode(v + 8 * u).decode(v + 8 * u);
@@ -55,19 +61,21 @@ template <int T, Access HOW, int BATCH> struct RowMover {
     Pack<T> residual[ROW_PACKS];
     if (has(RESIDUAL)) {
       char* at[ROW_PACKS];
-      find(operands[RESIDUAL], SIZE_OF<T>, at);
-      UNROLL for (int u = 0; u < ROW_PACKS; u++) residual[u] = Pack<T>::template load<HOW>(at[u], counts[u]);
+      find(operands[RESIDUAL], BITS_OF<T>, at);
+      UNROLL for (int u = 0; u < ROW_PACKS; u++) residual[u] = Pack<T>::template load<HOW>(at[u], counts[u], STREAMS);
     }
-    withSource(m.srcType, [&](auto t) {
-      constexpr int AT_ONCE = HOW != VECTORS || WIDE || t.type == FP8E4M3 ? 1 : BATCH * 2 / SIZE_OF<t.type>;
-      combinePacks<t.type, 8, AT_ONCE, HOW>(m, operands + ROW_OPERANDS, counts, finder(), v);
+    withSource(LEAN ? T : m.srcType, [&](auto t) {
+      constexpr int AT_ONCE = HOW != VECTORS || WIDE || IS_CODE<t.type> ? 1 : BATCH * 2 / SIZE_OF<t.type>;
+      combinePacks<t.type, 8, AT_ONCE, HOW>(m, LEAN ? SUM : m.reduce, operands + ROW_OPERANDS, counts, finder(), v);
     });
-    finishMean(m, v);
-    if (live && has(SRC_SCALES)) {
-      float by = *entry<float>(operands[SRC_SCALES], row);
-      UNROLL for (int i = 0; i < N; i++) v[i] *= by;
+    if (!LEAN) finishMean(m, v);
+    if (SOURCES >> I8 & 1 && has(SRC_SCALES)) {
+      UNROLL for (int u = 0; u < ROW_PACKS; u++) {
+        float by = counts[u] > 0 ? readScale(m.codes, scalesOf(operands[SRC_SCALES]), groupOf(columnOf(u), m.group)) : 1;
+        UNROLL for (int i = 0; i < 8; i++) v[8 * u + i] *= by;
+      }
     }
-    round();
+    if (!LEAN || m.sources > 1) round();
     if (has(RESIDUAL)) {
       float x[N];
       UNROLL for (int u = 0; u < ROW_PACKS; u++) residual[u].decode(x + 8 * u);
@@ -79,15 +87,15 @@ template <int T, Access HOW, int BATCH> struct RowMover {
   INLINE void keepResidual() const {
     if (!has(NEW_RESIDUAL)) return;
     char* at[ROW_PACKS];
-    find(operands[NEW_RESIDUAL], SIZE_OF<T>, at);
-    UNROLL for (int u = 0; u < ROW_PACKS; u++) Pack<T>::encode(v + 8 * u).template store<HOW>(at[u], counts[u]);
+    find(operands[NEW_RESIDUAL], BITS_OF<T>, at);
+    UNROLL for (int u = 0; u < ROW_PACKS; u++) Pack<T>::encode(v + 8 * u).template store<HOW>(at[u], counts[u], STREAMS);
   }
 
   INLINE void readAffine(const Operand& o, float (&x)[N]) const {
     withFloat(o.type, [&](auto t) {
       Pack<t.type> packs[ROW_PACKS];
       constexpr int SIZE = SIZE_OF<t.type>;
-      char* start = origin(o, SIZE, tile.slot, 0) + column * SIZE;
+      char* start = origin(o, tile.slot, 0) + column * SIZE;
       UNROLL for (int u = 0; u < ROW_PACKS; u++) packs[u] = Pack<t.type>::template load<HOW>(start + u * 8 * m.team * SIZE, counts[u]);
       UNROLL for (int u = 0; u < ROW_PACKS; u++) packs[u].decode(x + 8 * u);
     });
@@ -95,7 +103,7 @@ template <int T, Access HOW, int BATCH> struct RowMover {
 
   INLINE void normalize() {
     if (m.norm == NO_NORM) return;
-    if (m.norm == RMS_NORM) {
+    if (!centres()) {
       UNROLL for (int i = 0; i < N; i++) v[i] *= (float)reciprocal;
     } else {
       UNROLL for (int i = 0; i < N; i++) v[i] = (v[i] - mean) * reciprocal;
@@ -139,31 +147,19 @@ template <int T, Access HOW, int BATCH> struct RowMover {
     else s[0] = m.width, s[1] = mean, s[2] = squares;
   }
 
-  // Dividing with one reciprocal and a correction gives the rounded quotient,
-  // so long as nothing overflows, as a row's own scale ensures.
-  INLINE void divideByScale() {
-    if (has(GIVEN_SCALES) || !(scale < 0x1p100f)) {
-      UNROLL for (int i = 0; i < N; i++) v[i] /= scale;
-      return;
-    }
-    float inverse = 1 / scale;
-    UNROLL for (int i = 0; i < N; i++) {
-      float quotient = v[i] * inverse;
-      v[i] = copysignf(fmaf(fmaf(-quotient, scale, v[i]), inverse, quotient), quotient);
-    }
-  }
-
-  INLINE void gatherFrom(i64 from) {
-    column = from;
-    UNROLL for (int u = 0; u < ROW_PACKS; u++) counts[u] = live ? packCount(column + u * 8 * m.team, m.width) : 0;
+  INLINE void gatherPart(i64 begin, i64 end) {
+    column = begin + 8 * member();
+    UNROLL for (int u = 0; u < ROW_PACKS; u++) counts[u] = live ? packCount(columnOf(u), end) : 0;
     gather();
   }
 
-  // Calls use with v holding each of this thread's parts of the row in turn.
-  template <class Use> INLINE void sweep(Use use) {
+  // Calls use with v holding this thread's share of each step of these columns.
+  template <class Use> INLINE void sweep(i64 begin, i64 end, int step, Use use) {
     if (!WIDE) return use();
-    ROLLED for (i64 from = 8 * member(); from < m.width; from += N * m.team) gatherFrom(from), use();
+    ROLLED for (; begin < end; begin += step) gatherPart(begin, min(begin + step, end)), use();
   }
+
+  template <class Use> INLINE void sweep(Use use) { sweep(0, m.width, N * m.team, use); }
 
   template <class Term> INLINE double sumOf(Term add) {
     double sum = 0;
@@ -175,26 +171,89 @@ template <int T, Access HOW, int BATCH> struct RowMover {
   }
 
   INLINE double measure() {
-    if (m.norm == RMS_NORM) return sumOf([](double sum, double x) { return fma(x, x, sum); });
+    if (!centres()) return sumOf([](double sum, double x) { return fma(x, x, sum); });
     mean = sumOf([](double sum, double x) { return sum + x; }) / max(m.width, 1ll);
     return sumOf([&](double sum, double x) { return fma(x - mean, x - mean, sum); });
   }
 
-  INLINE void chooseScale() {
-    u32 largest = 0;  // as bits, so that NaN is larger than anything
-    sweep([&] {
-      if (WIDE) normalize();
-      UNROLL for (int i = 0; i < N; i++)
-        if (holds(i)) largest = max(largest, __float_as_uint(v[i]) & 0x7fffffff);
+  // As bits, so that NaN is larger than anything.
+  INLINE u32 largestOf(int pack) const {
+    float largest = 0;
+    UNROLL for (int i = 8 * pack; i < 8 * pack + 8; i++)
+      if (holds(i)) takeMax(largest, fabsf(v[i]));
+    return __float_as_uint(largest) & 0x7fffffff;
+  }
+
+  INLINE const Operand* destinations() const { return operands + ROW_OPERANDS + m.sources; }
+
+  // Writes some columns that share a scale, or that have none.
+  INLINE void writeTogether(i64 begin, i64 end, i64 group) {
+    bool scaled = CODES && m.quantises, computed = LEAN || m.fixedScale == 0 && !has(GIVEN_SCALES);
+    float scale = m.fixedScale;
+    if (scaled && computed) {
+      u32 largest = 0;
+      sweep(begin, end, N * m.team, [&] {
+        if (WIDE) normalize();
+        UNROLL for (int u = 0; u < ROW_PACKS; u++) largest = max(largest, largestOf(u));
+      });
+      scale = scaleFor(m.codes, acrossTeam(largest, m.team, Larger(), 0u));
+    } else if (scaled && scale == 0) {
+      scale = live ? *entry<float>(operands[GIVEN_SCALES], row) : 1;
+    }
+    sweep(begin, end, N * m.team, [&] {
+      if (WIDE) keepResidual(), normalize();
+      if (scaled) divideByScale<N>(v, scale, computed);
+      spreadPacks<8, HOW>(m, destinations(), counts, finder(), v);
     });
-    float size = __uint_as_float(acrossTeam(largest, m.team, Larger(), 0u));
-    scale = size < INFINITY ? fmaxf(size / 448, MIN_SCALE) : NAN;
+    ROLLED for (int k = member(); scaled && live && k < m.dstScales; k += m.team)
+      global<float>(scalesOf(destinations()[m.destinations + k]))[group] = scale;
+  }
+
+  // Writes what v holds, which is whole groups. Four neighbouring threads have a
+  // unit of 32 columns, and the units of a group meet in shared memory.
+  INLINE void writeGroups() {
+    __shared__ u32 ofUnit[MAX_TEAM * N / GROUP_UNIT];
+    u32* units = ofUnit + (threadIdx.x - member()) * N / GROUP_UNIT;
+    u32 perGroup = m.group / GROUP_UNIT, largest[ROW_PACKS];
+    auto unitOf = [&](int pack) -> u32 { return (pack * m.team + member()) / 4; };
+    UNROLL for (int u = 0; u < ROW_PACKS; u++) largest[u] = acrossLanes<4>(largestOf(u), Larger());
+    if (perGroup > 1) {
+      UNROLL for (int u = 0; u < ROW_PACKS; u++) units[unitOf(u)] = largest[u];
+      __syncthreads();
+      UNROLL for (int u = 0; u < ROW_PACKS; u++) {
+        u32 first = unitOf(u) / perGroup * perGroup, end = min(first + perGroup, m.team * N / GROUP_UNIT);
+        ROLLED for (u32 i = first + member() % 4; i < end; i += 4) largest[u] = max(largest[u], units[i]);
+        largest[u] = acrossLanes<4>(largest[u], Larger());
+      }
+      __syncthreads();
+    }
+    UNROLL for (int u = 0; u < ROW_PACKS; u++) {
+      float scale = scaleFor(m.codes, largest[u]);
+      divideByScale<8>(v + 8 * u, scale, true);
+      i64 group = perGroup == 1 ? columnOf(u) / GROUP_UNIT : groupOf(columnOf(u), m.group);
+      if (counts[u] == 0 || group * m.group != columnOf(u)) continue;
+      ROLLED for (int k = 0; k < m.dstScales; k++) writeScale(m.codes, scalesOf(destinations()[m.destinations + k]), group, scale);
+    }
+    spreadPacks<8, HOW>(m, destinations(), counts, finder(), v);
+  }
+
+  INLINE void write() {
+    bool grouped = GROUPED && m.quantises && m.group != 0;
+    if (grouped && (!WIDE || m.group <= N * m.team)) {
+      return sweep(0, m.width, WIDE ? N * m.team / (int)m.group * m.group : 0, [&] {
+        if (WIDE) keepResidual(), normalize();
+        writeGroups();
+      });
+    }
+    i64 extent = grouped ? m.group : m.width, group = 0;
+    do writeTogether(group * extent, min((group + 1) * extent, m.width), group);
+    while (WIDE && grouped && ++group < m.rowScales);
   }
 
   // The whole block calls it. A team whose row is past the tile only keeps step.
   INLINE void run() {
-    if (!WIDE) gatherFrom(8 * member()), keepResidual();
-    if (m.parts > 0) {
+    if (!WIDE) gatherPart(0, m.width), keepResidual();
+    if (!LEAN && m.parts > 0) {
       if (live) setSquares(mergeParts());
     } else if (m.norm != NO_NORM) {
       double squares = measure();
@@ -206,17 +265,7 @@ template <int T, Access HOW, int BATCH> struct RowMover {
       setSquares(squares);
     }
     if (!WIDE) normalize();
-
-    bool scaled = m.dstType == FP8E4M3;
-    if (has(GIVEN_SCALES)) scale = live ? *entry<float>(operands[GIVEN_SCALES], row) : 1;
-    else if (scaled || m.dstScales > 0) chooseScale();
-    const Operand* dst = operands + ROW_OPERANDS + m.sources;
-    sweep([&] {
-      if (WIDE) keepResidual(), normalize();
-      if (scaled) divideByScale();
-      spreadPacks<8, HOW>(m, dst, counts, finder(), v);
-    });
-    ROLLED for (int k = member(); live && k < m.dstScales; k += m.team) *entry<float>(dst[m.destinations + k], row) = scale;
+    write();
   }
 };
 
@@ -235,4 +284,13 @@ INLINE void prefetchWeight(const Move& m, const Operand* operands) {
   const Operand& weight = operands[WEIGHT];
   if (weight.space != OWN) return;
   ROLLED for (i64 i = threadIdx.x * LINE; i < m.width * weight.size; i += blockDim.x * LINE) prefetch(weight.base + i);
+}
+
+// A team loads nothing while it sums and writes. So that memory stays busy, it
+// starts the rows of a team that will begin meanwhile on their way to the cache.
+INLINE void prefetchRows(const Move& m, const Operand* operands, i64 first) {
+  if (!ALIGNED || threadIdx.x > m.sources || first >= m.count) return;
+  const Operand& o = operands[threadIdx.x < m.sources ? ROW_OPERANDS + threadIdx.x : RESIDUAL];
+  i64 rowBytes = m.width * o.size;
+  if (o.space == OWN && o.size > 1 && rowBytes > 0) prefetch(o.base + first * rowBytes, min(m.tile, m.count - first) * rowBytes);
 }

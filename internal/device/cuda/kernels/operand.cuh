@@ -1,6 +1,6 @@
 // Where a move's elements are, and how its sources combine.
 #pragma once
-#include "format.cuh"
+#include "pack.cuh"
 
 // The part of a move that one block runs at a time.
 struct Tile {
@@ -14,13 +14,17 @@ constexpr i64 NO_SLOT = 0;
 
 // The address of an operand's element 0. A slot has none, as it starts at the
 // tile's first element, so this is where it would be.
-INLINE char* origin(const Operand& o, int size, i64 slot, i64 first) {
-  return slot != NO_SLOT && o.space >= SLOT ? o.base + (slot - first * size) : o.base;
+INLINE char* origin(const Operand& o, i64 slot, i64 bytesBefore) {
+  return slot != NO_SLOT && o.space >= SLOT ? o.base + (slot - bytesBefore) : o.base;
 }
+
+// A collective STREAMS: what it reads, and what it writes outside the slots, is the
+// first to be evicted. That keeps a slot in the cache until the peers have read it.
+INLINE bool streamsTo(const Operand& o) { return STREAMS && o.space < SLOT; }
 
 // Finds U elements of a move that has no rows, step apart from element i on.
 template <int U> INLINE void locate(const Operand& o, int size, const Tile& tile, i64 i, int step, char* (&at)[U]) {
-  char* base = origin(o, size, IRREGULAR && o.space == LAST_SLOT ? tile.lastSlot : tile.slot, tile.first);
+  char* base = origin(o, o.space == LAST_SLOT ? tile.lastSlot : tile.slot, tile.first * size);
   UNROLL for (int u = 0; u < U; u++) at[u] = base + (i + u * step) * size;
   if (!IRREGULAR || o.run == 0) return;
   UNROLL for (int u = 0; u < U; u++) {
@@ -60,23 +64,23 @@ template <class Use> INLINE void withSource(int type, Use use) {
 }
 
 // Combines U packs of N elements from every source, whose type is T. The loads
-// of BATCH sources are in flight together. find(source, size, at) locates the packs.
+// of BATCH sources are in flight together. find(source, bits, at) locates the packs.
 template <int T, int N, int BATCH, Access HOW, int U, class Find>
-INLINE void combinePacks(const Move& m, const Operand* src, const int (&counts)[U], Find find, float (&v)[U * N]) {
-  UNROLL for (int i = 0; i < U * N; i++) neutral(m.reduce, v[i]);
+INLINE void combinePacks(const Move& m, int reduce, const Operand* src, const int (&counts)[U], Find find, float (&v)[U * N]) {
+  UNROLL for (int i = 0; i < U * N; i++) neutral(reduce, v[i]);
   ROLLED for (int s = 0; s < m.sources; s += BATCH) {
     Pack<T, N> packs[BATCH][U];
     UNROLL for (int b = 0; b < BATCH; b++) {
       if (b > 0 && s + b >= m.sources) break;
       char* at[U];
-      find(src[s + b], SIZE_OF<T>, at);
-      UNROLL for (int u = 0; u < U; u++) packs[b][u] = Pack<T, N>::template load<HOW>(at[u], counts[u]);
+      find(src[s + b], BITS_OF<T>, at);
+      UNROLL for (int u = 0; u < U; u++) packs[b][u] = Pack<T, N>::template load<HOW>(at[u], counts[u], STREAMS);
     }
     UNROLL for (int b = 0; b < BATCH; b++) {
       if (b > 0 && s + b >= m.sources) break;
       float x[U * N];
       UNROLL for (int u = 0; u < U; u++) packs[b][u].decode(x + u * N);
-      combine(m.reduce, v, x);
+      combine(reduce, v, x);
     }
   }
 }
@@ -89,13 +93,16 @@ template <class V, int N> INLINE void finishMean(const Move& m, V (&v)[N]) {
 // Encodes U packs of N values once, and stores them in every destination.
 template <int N, Access HOW, int U, class Find>
 INLINE void spreadPacks(const Move& m, const Operand* dst, const int (&counts)[U], Find find, const float (&v)[U * N]) {
-  withFormat(m.dstType, [&](auto t) {
+  auto spread = [&](auto t) {
     Pack<t.type, N> packs[U];
     UNROLL for (int u = 0; u < U; u++) packs[u] = Pack<t.type, N>::encode(v + u * N);
     ROLLED for (int d = 0; d < m.destinations; d++) {
       char* at[U];
-      find(dst[d], SIZE_OF<t.type>, at);
-      UNROLL for (int u = 0; u < U; u++) packs[u].template store<HOW>(at[u], counts[u]);
+      find(dst[d], BITS_OF<t.type>, at);
+      UNROLL for (int u = 0; u < U; u++) packs[u].template store<HOW>(at[u], counts[u], streamsTo(dst[d]));
     }
-  });
+  };
+  if constexpr (!CODES) withFloat(m.dstType, spread);
+  else if constexpr (N < 8) withWholeBytes(m.dstType, spread);
+  else withFormat(m.dstType, spread);
 }

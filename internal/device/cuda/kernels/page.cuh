@@ -4,7 +4,7 @@
 // it reads a page straight through. HEAD_DIM is 0 for the general kernel, and
 // otherwise the width for which the tensor-core kernels are built.
 #pragma once
-#include "format.cuh"
+#include "pack.cuh"
 
 static_assert(PAGE_TOKENS == 32, "a page has a position for each lane");
 

@@ -1,5 +1,5 @@
 // Normalises a row in each block.
-#include "format.cuh"
+#include "pack.cuh"
 
 extern "C" __global__ void softmax(const Softmax p) {
   admitNext();

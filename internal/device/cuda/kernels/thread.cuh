@@ -33,6 +33,13 @@ INLINE void awaitPrevious() {
 // A prefetch is safe at any time, since the second-level cache is coherent.
 INLINE void prefetch(const void* p) { asm volatile("prefetch.global.L2 [%0];" ::"l"(p)); }
 
+// The same for whole vectors, with one instruction, on cards that have it.
+INLINE void prefetch(const void* p, u32 bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(p), "r"(bytes));
+#endif
+}
+
 struct Add {
   template <class V> INLINE V operator()(V a, V b) const { return a + b; }
 };

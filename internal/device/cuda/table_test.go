@@ -1,0 +1,225 @@
+package cuda_test
+
+import (
+	"bufio"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weft/weft/ccl"
+	"github.com/weft/weft/dtype"
+	"github.com/weft/weft/internal/need"
+	"github.com/weft/weft/layers"
+	"github.com/weft/weft/mesh"
+	"github.com/weft/weft/models"
+	_ "github.com/weft/weft/models/llama"
+	"github.com/weft/weft/norm"
+	"github.com/weft/weft/quant"
+	"github.com/weft/weft/tensor"
+)
+
+// The benchmarks here are weft's side of bench/gpu_table.py. Ranks that share a
+// card exercise the protocol, and say nothing about NVLink.
+
+var turns = flag.Bool("turns", false, "take turns on the card, as bench/gpu_turns.py describes")
+
+func announce(b *testing.B, state string) {
+	if *turns {
+		fmt.Println(state)
+		_, err := bufio.NewReader(os.Stdin).ReadString('\n')
+		require.NoError(b, err)
+	}
+}
+
+// measure reports the median of what run returns, after one call to warm up.
+func measure(b *testing.B, unit string, run func() float64) {
+	run()
+	announce(b, "ready")
+	var figures []float64
+	for b.Loop() {
+		figures = append(figures, run())
+	}
+	announce(b, "done")
+	slices.Sort(figures)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(figures[len(figures)/2], unit)
+}
+
+// generate returns the time until every request has its first token, and the
+// rate of the tokens that come after that.
+func generate(b *testing.B, m *models.Model, batch, prompt, tokens int) (prefill time.Duration, decode float64) {
+	arrivals, start := make([][]time.Duration, batch), time.Now()
+	var callers sync.WaitGroup
+	for i := range arrivals {
+		callers.Go(func() {
+			request := models.Request{IDs: make([]int, prompt), MaxTokens: tokens, IgnoreEOS: true}
+			for t := range request.IDs {
+				request.IDs[t] = rand.IntN(m.Vocabulary())
+			}
+			stream, err := m.Generate(b.Context(), request)
+			if assert.NoError(b, err) {
+				for range stream.Tokens() {
+					arrivals[i] = append(arrivals[i], time.Since(start))
+				}
+			}
+		})
+	}
+	callers.Wait()
+	for _, times := range arrivals {
+		require.Len(b, times, tokens)
+		prefill = max(prefill, times[0])
+	}
+	later := slices.DeleteFunc(slices.Concat(arrivals...), func(t time.Duration) bool { return t <= prefill })
+	if len(later) == 0 {
+		return prefill, 0
+	}
+	return prefill, float64(len(later)) / (slices.Max(later) - prefill).Seconds()
+}
+
+// BenchmarkGenerate times models as weft bench generate does, but loads each once.
+func BenchmarkGenerate(b *testing.B) {
+	need.GPU(b)
+	const prompt, batch = 2048, 32
+	format := func(name string) quant.Format {
+		f, err := quant.ParseFormat(name)
+		require.NoError(b, err)
+		return f
+	}
+	for _, shape := range []string{"llama-3.2-1b", "llama-3.1-8b"} {
+		for _, c := range []struct {
+			weights, activations string
+			ranks                int
+		}{
+			{"none", "none", 1}, {"none", "none", 2}, {"none", "none", 4}, {"fp8", "none", 1}, {"fp8", "fp8", 1},
+			{"int8", "none", 1}, {"int8", "int8", 1}, {"mxfp4", "none", 1}, {"mxfp4", "mxfp4", 1},
+		} {
+			b.Run(fmt.Sprintf("%s,%s,%s,%d", shape, c.weights, c.activations, c.ranks), func(b *testing.B) {
+				p := layers.Precision{QuantWeights: format(c.weights), QuantActivations: format(c.activations)}
+				if c.weights != "none" {
+					p.QuantVocabulary = quant.Format{Type: dtype.I8, Group: p.QuantWeights.Group}
+				}
+				m, err := models.Load(b.Context(), "../../../bench/shapes/"+shape, models.Options{
+					Mesh: mesh.Config{Shape: mesh.Shape{c.ranks}, Device: mesh.CUDA}, Precision: p, RandomWeights: true,
+					Context: prompt, MaxBatch: batch, CacheTokens: 256 * batch,
+				})
+				require.NoError(b, err)
+				defer m.Close()
+				decode := func(batch, context, tokens int) func(*testing.B) {
+					return func(b *testing.B) {
+						measure(b, "tokens/s", func() float64 {
+							_, rate := generate(b, m, batch, context, tokens)
+							return rate
+						})
+					}
+				}
+				b.Run("decode", decode(1, 16, 64))
+				b.Run("batch", decode(batch, 128, 32))
+				b.Run("prefill", func(b *testing.B) {
+					measure(b, "tokens/s", func() float64 {
+						elapsed, _ := generate(b, m, 1, prompt, 1)
+						return prompt / elapsed.Seconds()
+					})
+				})
+			})
+		}
+	}
+}
+
+// inGraph reports the microseconds of a call, as one of so many in a graph.
+func inGraph(b *testing.B, ranks, calls, heapBytes int, prepare func(*mesh.Rank) func()) {
+	need.GPU(b)
+	m, err := mesh.Open(mesh.Config{Shape: mesh.Shape{ranks}, Device: mesh.CUDA, HeapBytes: heapBytes})
+	require.NoError(b, err)
+	defer m.Close()
+	graphs := make([]*tensor.Graph, ranks)
+	require.NoError(b, m.Do(b.Context(), func(r *mesh.Rank) error {
+		call := prepare(r)
+		graphs[r.Index(mesh.All)] = tensor.Capture(r, func() {
+			for range calls {
+				scope := tensor.Enter(r)
+				call()
+				scope.Exit()
+			}
+		})
+		return nil
+	}))
+	const replays = 10
+	measure(b, "us", func() float64 {
+		start := time.Now()
+		require.NoError(b, m.Do(b.Context(), func(r *mesh.Rank) error {
+			for range replays {
+				graphs[r.Index(mesh.All)].Replay()
+			}
+			return nil
+		}))
+		return 1e6 * time.Since(start).Seconds() / float64(replays*calls)
+	})
+}
+
+// noise is a matrix whose rows are all the same random values.
+func noise(r *mesh.Rank, t dtype.Type, rows, cols int, where ...tensor.Placement) *tensor.Tensor {
+	x, row := tensor.Zeros(r, dtype.F32, tensor.Shape{rows, cols}, where...), make([]float32, cols)
+	defer x.Free()
+	for i := range row {
+		row[i] = float32(rand.NormFloat64())
+	}
+	tensor.WriteLocal(x, slices.Repeat(row, x.LocalShape()[0]))
+	return tensor.Cast(x, t)
+}
+
+// BenchmarkAllReduce sums float32s.
+func BenchmarkAllReduce(b *testing.B) {
+	for _, c := range []struct{ bytes, calls int }{{16 << 10, 200}, {256 << 10, 100}, {1 << 20, 50}, {32 << 20, 20}} {
+		for _, ranks := range []int{2, 4, 8} {
+			b.Run(fmt.Sprintf("%d,%d", c.bytes, ranks), func(b *testing.B) {
+				inGraph(b, ranks, c.calls, 0, func(r *mesh.Rank) func() {
+					x := noise(r, dtype.F32, c.bytes/4/1024, 1024, tensor.Partial(mesh.Axis0))
+					return func() { ccl.AllReduce(x, mesh.Axis0) }
+				})
+			})
+		}
+	}
+}
+
+// BenchmarkFusedNorm sums bf16 rows over the ranks, adds a residual that is
+// sharded by rows, normalises, quantises to FP8 and gathers.
+func BenchmarkFusedNorm(b *testing.B) {
+	for _, c := range []struct {
+		ranks, rows, cols int
+		input             string
+	}{{1, 8192, 8192, "ordinary"}, {4, 8192, 7168, "ordinary"}, {4, 8192, 7168, "in-heap"}} {
+		for _, how := range []string{"fused", "separate"} {
+			b.Run(fmt.Sprintf("%d,%s,%s", c.ranks, c.input, how), func(b *testing.B) {
+				inGraph(b, c.ranks, 10, 2*c.rows*c.cols+1<<20, func(r *mesh.Rank) func() {
+					byRows, format := tensor.Shard(mesh.Axis0, 0), quant.Format{Type: dtype.FP8E4M3}
+					from := tensor.Partial(mesh.Axis0)
+					if c.ranks == 1 {
+						from = byRows // a capture would copy its input to give it another placement
+					}
+					x, residual := noise(r, dtype.BF16, c.rows, c.cols, from), noise(r, dtype.BF16, c.rows, c.cols, byRows)
+					if c.input == "in-heap" {
+						inHeap := tensor.Zeros(r, dtype.BF16, x.Shape(), from, tensor.InHeap())
+						tensor.Assign(inHeap, x)
+						x = inHeap
+					}
+					n := norm.RMS{Weight: tensor.Cast(tensor.FromSlice(r, slices.Repeat([]float32{0.75}, c.cols), tensor.Shape{c.cols}), dtype.BF16), Eps: 1e-5}
+					if how == "fused" {
+						n.Fusion.Quant = format
+						return func() { n.AddForward(x, residual) }
+					}
+					return func() {
+						ccl.Redistribute(quant.Quantize(n.Forward(tensor.Add(ccl.Redistribute(x, byRows), residual)), format))
+					}
+				})
+			})
+		}
+	}
+}
