@@ -56,15 +56,19 @@ def peer(args, model):
     return prefill, decode
 
 
+def random_model(shape):
+    torch.manual_seed(0)
+    with torch.device("cuda"):
+        return transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.from_pretrained(shape), dtype=torch.bfloat16).eval()
+
+
 def main():
     parser = side_by_side.arguments(__doc__)
     parser.add_argument("--accuracy", action="store_true")
     parser.set_defaults(prompt_tokens=2048, max_tokens=256)
     args = parser.parse_args()
     print(torch.cuda.get_device_name(), "torch", torch.__version__, "transformers", transformers.__version__)
-    torch.manual_seed(0)
-    with torch.device("cuda"):
-        model = transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.from_pretrained(args.shape), dtype=torch.bfloat16).eval()
+    model = random_model(args.shape)
     with torch.no_grad():
         if args.accuracy:
             accuracy(args, model)
