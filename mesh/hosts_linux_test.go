@@ -92,7 +92,7 @@ func TestAQueueThatIsHeldUp(t *testing.T) {
 	onHosts(t, func(t *testing.T, config mesh.Config) {
 		config.Timeout = 4 * time.Second
 		err := mesh.Run(t.Context(), config, func(r *mesh.Rank) error {
-			op := &tensor.Op{Name: "hold", CUDA: `extern "C" __global__ void hold(Args a) {
+			op := &tensor.Op{Name: "hold", Go: func(*tensor.Args) {}, CUDA: `extern "C" __global__ void hold(Args a) {
 				for (long long start = clock64(); clock64() - start < a.scalars[0] * 1.9e9;) __nanosleep(100000);
 			}`}
 			x := tensor.FromSlice(r, []float32{0}, tensor.Shape{1})

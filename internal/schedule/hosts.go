@@ -61,8 +61,8 @@ func (c *Collective) runAcross(r *core.Rank, span *core.Span, buffers device.Buf
 		}
 		return
 	}
-	var plan []device.Op
-	x := newCrossing(c, span, r.Groups[c.Axis], r.Tuning)
+	var plan []device.Op // from a copy, so that the caller's collective can stay on its stack
+	x := newCrossing(new(*c), span, r.Groups[c.Axis], r.Tuning)
 	x.call, x.emit = call, func(op device.Op) {
 		if r.Run(bind(op, &buffers)); len(plan) <= maxPlanOps {
 			plan = append(plan, op)
