@@ -13,6 +13,9 @@ type Span struct {
 	// The network's space, and the most that is worth sending in one parcel.
 	Space                   device.Ptr
 	SpaceBytes, ParcelBytes int
+	// SlotBytes is what a lane may stage in one round. Parcels already bound the
+	// work in hand, and smaller tiles would only make the members meet more often.
+	SlotBytes int
 
 	Plans map[device.Call][]device.Op // without their inputs and outputs
 }
@@ -20,7 +23,7 @@ type Span struct {
 // NewSpan returns nil for a group that is on one host. hosts numbers the host of
 // each rank of the mesh.
 func NewSpan(g *device.Group, hosts []int) *Span {
-	s, seen := &Span{Local: &device.Group{Pool: g.Pool}}, map[int]int{}
+	s, seen := &Span{SlotBytes: g.Pool.StagingBytes, Local: &device.Group{Pool: g.Pool}}, map[int]int{}
 	for member, rank := range g.Ranks {
 		h, ok := seen[hosts[rank]]
 		if !ok {

@@ -13,7 +13,7 @@ func ShrinkSlots(r *mesh.Rank) {
 	t.SlotBytes, t.LaneBytes = 2<<10, 1<<10
 	for _, span := range core.Inside(r).Spans {
 		if span != nil {
-			span.ParcelBytes = 1 << 10
+			span.ParcelBytes, span.SlotBytes = 2<<10, 2<<10
 		}
 	}
 }

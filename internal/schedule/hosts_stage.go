@@ -42,7 +42,7 @@ func (x *crossing) layOut(t device.Tuning) {
 	perBlock, padding := x.areas*x.Type.Bytes(block)+private*x.result.Bytes(block), (x.areas+private)*device.Line
 	work := x.areas * x.Type.Bytes(x.length)
 	x.lanes = max(1, min(work/t.LaneBytes, cmp.Or(x.Links, t.Links), t.StagingBytes/device.Slots/(perBlock+padding)))
-	room := min(t.SlotBytes, t.StagingBytes/device.Slots/x.lanes) - padding
+	room := min(x.span.SlotBytes, t.StagingBytes/device.Slots/x.lanes) - padding
 	blocks := max(1, min(ceil(x.length/block, x.lanes), room/max(perBlock, 1)))
 	if blocks > 4 {
 		blocks &^= 3 // which keeps a codec's tiles aligned in a parcel
