@@ -110,6 +110,8 @@ func (c Config) resolve(job *process.Job) (Config, error) {
 		return c, fmt.Errorf("mesh %v: a mesh has one or two axes", c.Shape)
 	case shape[0] < 1 || shape[1] < 1:
 		return c, fmt.Errorf("mesh %v: each axis needs at least one rank", c.Shape)
+	case job != nil && job.Size > limit:
+		return c, fmt.Errorf("%d processes were launched, and a mesh has at most %d ranks", job.Size, limit)
 	case shape[0] > limit/shape[1]:
 		return c, fmt.Errorf("mesh %v: a mesh has at most %d ranks", c.Shape, limit)
 	case job != nil && shape[0]*shape[1] != job.Size:

@@ -25,20 +25,21 @@ func TestHostsMustHoldOneCheckpoint(t *testing.T) {
 	if meshtest.Hosts() == nil {
 		t.Skip("runs as a rank of a test across hosts")
 	}
-	const name = "model.norm.weight"
+	const name, differ = "model.norm.weight", "hold different checkpoints, which differ in "
 	for _, c := range []struct {
-		edit    edit
-		differs string
+		edit edit
+		want string
 	}{
 		{config(""), ""}, // which only spells it differently
-		{config(`"rms_norm_eps": 0.5`), "config.json"},
-		{weights(func(all tensors) { all["extra"] = all[name] }), "the names, types or shapes of their tensors"},
+		{config(`"rms_norm_eps": 0.5`), differ + "config.json"},
+		{remove("model.safetensors"), "has no model.safetensors"},
+		{weights(func(all tensors) { all["extra"] = all[name] }), differ + "the names, types or shapes of their tensors"},
 		{weights(func(all tensors) {
 			w := all[name]
 			w.Data = slices.Clone(w.Data)
 			w.Data[len(w.Data)-2] ^= 1
 			all[name] = w
-		}), "the values of their weights"},
+		}), differ + "the values of their weights"},
 	} {
 		meshtest.Configs(t, []mesh.Shape{meshtest.HostConfig().Shape}, func(t *testing.T, ranks mesh.Config) {
 			dir := folder("qwen3")
@@ -46,8 +47,8 @@ func TestHostsMustHoldOneCheckpoint(t *testing.T) {
 				dir = edited(t, "qwen3", c.edit)
 			}
 			m, err := models.Load(t.Context(), dir, inFloat32(ranks))
-			if c.differs != "" {
-				require.ErrorContains(t, err, "hold different checkpoints, which differ in "+c.differs)
+			if c.want != "" {
+				require.ErrorContains(t, err, c.want)
 				return
 			}
 			require.NoError(t, err)

@@ -74,6 +74,8 @@ func Load(ctx context.Context, name string, opt Options) (_ *Model, err error) {
 	}
 	defer func() {
 		if err != nil {
+			// Other hosts may have found nothing wrong, and learn the cause this way.
+			_ = ranks.Do(ctx, func(*mesh.Rank) error { return err })
 			err = errors.Join(err, ranks.Close())
 		}
 	}()

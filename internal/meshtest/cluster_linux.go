@@ -138,7 +138,7 @@ func (c *Cluster) Start(output io.Writer, program ...string) (wait func() error)
 	if c.mpi == OpenMPI {
 		launcher = []string{
 			"mpirun.openmpi", "--allow-run-as-root", "--mca", "plm_rsh_agent", c.agent, "--mca", "plm_rsh_no_tree_spawn", "1",
-			"--mca", "pml", "ob1", "--mca", "btl", "self,vader,tcp", "--mca", "rtc", "^hwloc",
+			"--mca", "pml", "ob1", "--mca", "btl", "self,vader,tcp", "--mca", "rtc", "^hwloc", "--mca", "orte_tmpdir_base", filepath.Dir(c.agent),
 			"--bind-to", "none", "--map-by", map[bool]string{true: "node", false: "slot"}[c.InTurn], "--host", strings.Join(slots, ","),
 		}
 	}

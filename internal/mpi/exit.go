@@ -3,6 +3,7 @@
 package mpi
 
 import (
+	"errors"
 	"os"
 	"strconv"
 	"strings"
@@ -67,7 +68,7 @@ func endPMI() {
 	}
 	reply := make([]byte, 256)
 	for since := time.Now(); time.Since(since) < 2*time.Second; pause(time.Since(since)) {
-		if _, _, err := unix.Recvfrom(socket, reply, unix.MSG_DONTWAIT); err != unix.EAGAIN { //nolint:errorlint // a bare errno
+		if _, _, err := unix.Recvfrom(socket, reply, unix.MSG_DONTWAIT); !errors.Is(err, unix.EAGAIN) {
 			return
 		}
 	}

@@ -34,11 +34,10 @@ type library struct {
 type abi struct {
 	world, bytes, errorsReturn uintptr
 	noStatus                   uintptr
-	anySource                  int
 }
 
 // MPICH's handles are integers, and Open MPI's the addresses of symbols.
-var mpichABI = abi{world: 0x44000000, bytes: 0x4c00010d, errorsReturn: 0x54000001, noStatus: 1, anySource: -2}
+var mpichABI = abi{world: 0x44000000, bytes: 0x4c00010d, errorsReturn: 0x54000001, noStatus: 1}
 
 var (
 	openMPIFiles = []string{"libmpi.so.40"}
@@ -139,7 +138,7 @@ func (l *library) bind() error {
 	switch world := l.symbol("ompi_mpi_comm_world"); {
 	case standard > 0: // MPI 5's own ABI, which is neither
 	case world != 0:
-		l.abi = abi{world: world, bytes: l.symbol("ompi_mpi_byte"), errorsReturn: l.symbol("ompi_mpi_errors_return"), anySource: -1}
+		l.abi = abi{world: world, bytes: l.symbol("ompi_mpi_byte"), errorsReturn: l.symbol("ompi_mpi_errors_return")}
 		return nil
 	case slices.ContainsFunc([]string{"MPICH", "MVAPICH", "Intel(R) MPI"}, mentions):
 		l.abi = mpichABI

@@ -29,9 +29,8 @@ const (
 	maxRooms = 1 << 14
 )
 
-// A letter is some frames, after their length and their sender. Those that do not
-// fit follow as an annex.
-const letterBytes, envelopeBytes = 8 << 10, 8
+// A letter is some frames, after their length. Those that do not fit follow as an annex.
+const letterBytes, envelopeBytes = 8 << 10, 4
 
 // Room is one process's seat in one mesh, as a [process.Room] is. Rank 0 does the
 // launcher's part: it puts all frames in one order, and passes them on.
@@ -53,9 +52,16 @@ type Room struct {
 	looked   time.Time // for the neighbour
 	err      error
 
+	inboxes []inbox
+	sent    []mail
+}
+
+// An inbox takes one rank's letters. MPI_ANY_SOURCE would need only one, but with it
+// MPICH 5 loses letters that come from this host and from another at once.
+type inbox struct {
+	rank          int
 	letter, annex []byte
 	arriving      []transfer
-	sent          []mail
 }
 
 // mail is a letter on its way to some ranks.
@@ -79,11 +85,28 @@ func Join(job *process.Job, timeout time.Duration) (*Room, error) {
 	w.rooms++
 	w.mu.Unlock()
 	hosts := w.Hosts()
-	if r.neighbour = slices.Index(hosts[w.me+1:], hosts[w.me]) + w.me + 1; r.neighbour == w.me {
-		r.neighbour = hosts[w.me]
+	for rank := range w.ranks {
+		if watcherOf(rank, hosts) == w.me {
+			r.neighbour = rank
+		}
+		// All letters are to or from rank 0, except to say that it has died.
+		if rank != w.me && (w.me == 0 || rank == 0 || rank == watcherOf(0, hosts)) {
+			letter, err := w.allocate(letterBytes)
+			if err != nil {
+				return nil, err
+			}
+			r.inboxes = append(r.inboxes, inbox{rank: rank, letter: letter})
+		}
 	}
-	r.letter, err = w.allocate(letterBytes)
-	return r, err
+	return r, nil
+}
+
+// watcherOf is the next rank on a rank's host, or after the last the first.
+func watcherOf(rank int, hosts []int) int {
+	if i := slices.Index(hosts[rank+1:], hosts[rank]); i >= 0 {
+		return rank + 1 + i
+	}
+	return hosts[rank]
 }
 
 // Furnish gives the members on each host one file to share. The first makes it,
@@ -193,7 +216,6 @@ func (r *Room) post(frames []process.Frame, to []int) {
 		data = f.Append(data)
 	}
 	binary.LittleEndian.PutUint32(data, uint32(len(data)-envelopeBytes))
-	binary.LittleEndian.PutUint32(data[4:], uint32(r.me))
 	memory, err := r.allocate(len(data))
 	m := mail{memory: memory}
 	copy(memory, data)
@@ -209,32 +231,32 @@ func (r *Room) post(frames []process.Frame, to []int) {
 }
 
 // collect reads the next letter, if one has come.
-func (r *Room) collect() (came bool, err error) {
-	if len(r.arriving) == 0 {
-		err = r.begin(&r.arriving, r.receive, r.letter, r.anySource, r.firstTag+letterTag)
+func (r *Room) collect(in *inbox) (came bool, err error) {
+	if len(in.arriving) == 0 {
+		err = r.begin(&in.arriving, r.receive, in.letter, in.rank, r.firstTag+letterTag)
 	}
-	if err = cmp.Or(err, r.poll(&r.arriving, true)); err != nil || len(r.arriving) > 0 {
+	if err = cmp.Or(err, r.poll(&in.arriving, true)); err != nil || len(in.arriving) > 0 {
 		return false, err
 	}
-	length, sender := int(binary.LittleEndian.Uint32(r.letter)), int(binary.LittleEndian.Uint32(r.letter[4:]))
-	text := r.annex
+	length, text := int(binary.LittleEndian.Uint32(in.letter)), in.annex
 	switch {
 	case text != nil:
 		defer r.release(text)
-		r.annex = nil
+		in.annex = nil
 	case envelopeBytes+length <= letterBytes:
-		text = r.letter[envelopeBytes:][:length]
+		text = in.letter[envelopeBytes:][:length]
 	default:
-		if r.annex, err = r.allocate(length); err != nil {
+		if in.annex, err = r.allocate(length); err != nil {
 			return false, err
 		}
-		return true, r.begin(&r.arriving, r.receive, r.annex, sender, r.firstTag+annexTag)
+		return true, r.begin(&in.arriving, r.receive, in.annex, in.rank, r.firstTag+annexTag)
 	}
 	for reader := bytes.NewReader(text); reader.Len() > 0; {
 		f, err := process.ReadFrame(reader)
 		if err != nil {
 			return false, err
-		} else if r.me == 0 {
+		}
+		if r.me == 0 {
 			r.submit(f)
 		} else {
 			r.accept(f)
@@ -271,9 +293,12 @@ func (r *Room) watch() {
 
 // work does all that can be done without waiting.
 func (r *Room) work() {
-	for came := true; came && r.err == nil; {
-		if came, r.err = r.collect(); came {
-			r.since = time.Now()
+	for i := range r.inboxes {
+		in := &r.inboxes[i]
+		for came := true; came && r.err == nil && !r.gone[in.rank]; {
+			if came, r.err = r.collect(in); came {
+				r.since = time.Now()
+			}
 		}
 	}
 	r.watch()
@@ -313,19 +338,23 @@ func (r *Room) Receive() (process.Frame, error) {
 		}
 		if r.err != nil || r.over() {
 			defer r.lock.Unlock()
-			if r.withdraw(&r.arriving) {
-				r.release(r.letter)
+			for _, in := range r.inboxes {
+				if r.withdraw(&in.arriving) {
+					r.release(in.letter)
+				}
 			}
 			close(r.ended)
 			return process.Frame{}, cmp.Or(r.err, errLeft)
 		}
-		waited, eager := time.Since(r.since), r.waiters > 0 || len(r.sent) > 0 || r.annex != nil
+		waited := time.Since(r.since)
+		eager := r.waiters > 0 || len(r.sent) > 0 || slices.ContainsFunc(r.inboxes, func(in inbox) bool { return in.annex != nil })
 		r.lock.Unlock()
 
 		if eager && nap(waited) < time.Millisecond {
 			pause(waited)
 			continue
-		} else if eager {
+		}
+		if eager {
 			timer.Reset(nap(waited))
 		} else {
 			timer.Reset(max(nap(waited), longestNap/5))

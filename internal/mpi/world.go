@@ -118,14 +118,12 @@ func (w *world) begin(list *[]transfer, f uintptr, memory []byte, rank, tag int)
 	if err == nil {
 		*list = append(*list, transfer{w.request, rank})
 	}
-	return w.broken(rank, err)
+	return broken(rank, err)
 }
 
-func (w *world) broken(rank int, err error) error {
+func broken(rank int, err error) error {
 	if err == nil {
 		return nil
-	} else if rank == w.anySource {
-		return fmt.Errorf("MPI failed: %w", err)
 	}
 	return fmt.Errorf("the connection to rank %d failed: %w", rank, err)
 }
@@ -141,7 +139,7 @@ func (w *world) poll(list *[]transfer, ordered bool) (err error) {
 			return false
 		}
 		w.request, w.flag = t.request, 0
-		err = w.broken(t.rank, w.invoke(w.test, uintptr(unsafe.Pointer(&w.request)), uintptr(unsafe.Pointer(&w.flag)), w.noStatus))
+		err = broken(t.rank, w.invoke(w.test, uintptr(unsafe.Pointer(&w.request)), uintptr(unsafe.Pointer(&w.flag)), w.noStatus))
 		stop = err != nil || ordered && w.flag == 0
 		return err != nil || w.flag != 0
 	})

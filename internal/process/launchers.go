@@ -49,6 +49,9 @@ func underMPI(getenv func(string) string) (*Job, error) {
 			return nil, fmt.Errorf("%s=%q and %s=%q are not a rank and a number of ranks: if no MPI launcher started this process, set %s=none",
 				l.rank, getenv(l.rank), l.size, getenv(l.size), MPIVariable)
 		}
+		if size == 1 && l.Launcher != OpenMPI && getenv("SLURM_STEP_NUM_TASKS") == "1" {
+			break // srun is how any program is started there, one with goroutine ranks too
+		}
 		return &Job{Rank: rank, Size: size, Launcher: l.Launcher}, nil
 	}
 	return nil, nil

@@ -17,6 +17,8 @@ func TestWhichLauncherTheEnvironmentNames(t *testing.T) {
 		step + "PMI_RANK=5 PMI_SIZE=16":                 {Rank: 5, Size: 16, Launcher: PMI},
 		step + "WEFT_MPI=none":                          nil,
 		step + "WEFT_MPI_TAKEN=1":                       nil,
+		"SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1":         nil,
+		"PMI_RANK=0 PMI_SIZE=1":                         {Size: 1, Launcher: PMI},
 		"SLURM_PROCID=0 SLURM_NTASKS=8":                 nil, // a batch script
 	} {
 		job, err := underMPI(lookUpIn(environment))
