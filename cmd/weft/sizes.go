@@ -2,9 +2,9 @@ package main
 
 import (
 	"fmt"
-	"strconv"
+	"math/big"
+	"regexp"
 	"strings"
-	"unicode"
 
 	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/mesh"
@@ -18,9 +18,34 @@ type message struct {
 
 const maxMessageBytes = 1 << 36
 
-var byteUnits = map[string]float64{
+var byteUnits = map[string]int64{
 	"": 1, "b": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30,
 	"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "kb": 1e3, "mb": 1e6, "gb": 1e9,
+}
+
+var sizePattern = regexp.MustCompile(`^((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d\d?)?)\s*([a-z]*)$`)
+
+// wholeBytes reads a size exactly: in floating point, 8.2MB is not a whole number.
+func wholeBytes(text string, limit int64) (n int, ok bool) {
+	m := sizePattern.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
+	if m == nil || byteUnits[m[2]] == 0 {
+		return 0, false
+	}
+	size, ok := new(big.Rat).SetString(m[1])
+	if !ok || !size.Mul(size, big.NewRat(byteUnits[m[2]], 1)).IsInt() || size.Cmp(big.NewRat(limit, 1)) > 0 {
+		return 0, false
+	}
+	return int(size.Num().Int64()), true
+}
+
+// parseBytes reads one size for a plan, which allocates nothing, so it may be
+// far above what a benchmark takes.
+func parseBytes(flag, text string) (int, error) {
+	n, ok := wholeBytes(text, 1<<50)
+	if !ok {
+		return 0, fmt.Errorf("%s %q: write one size in whole bytes, such as 4096 or 16MiB", flag, text)
+	}
+	return n, nil
 }
 
 func (f *operationFlags) messages(t dtype.Type) (messages []message, err error) {
@@ -32,17 +57,14 @@ func (f *operationFlags) messages(t dtype.Type) (messages []message, err error) 
 		return []message{{s[0] * s[1], s[0], s[1]}}, nil
 	}
 	for field := range strings.SplitSeq(f.bytes, ",") {
-		number := strings.TrimRightFunc(strings.TrimSpace(field), unicode.IsLetter)
-		unit := byteUnits[strings.ToLower(strings.TrimSpace(field)[len(number):])]
-		n, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
-		if n *= unit; err != nil || unit == 0 || n < 0 || n > maxMessageBytes {
+		n, ok := wholeBytes(field, maxMessageBytes)
+		if !ok {
 			return nil, fmt.Errorf("--bytes: %q is not a size such as 64, 16KiB or 1MiB, of at most 64 GiB", field)
 		}
-		elements := int(n) / t.Size()
-		if float64(elements*t.Size()) != n {
+		if n%t.Size() != 0 {
 			return nil, fmt.Errorf("--bytes: %s is not a whole number of %v values", field, t)
 		}
-		messages = append(messages, message{elements: elements})
+		messages = append(messages, message{elements: n / t.Size()})
 	}
 	return messages, nil
 }
