@@ -3,6 +3,7 @@ package tokenizer
 import (
 	"fmt"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 )
@@ -38,7 +39,7 @@ type addedTokens struct {
 // takes the next free one. A later entry replaces an earlier one's flags.
 func newAddedTokens(list []addedToken, model *bpe, norm normalizer) (*addedTokens, error) {
 	a := &addedTokens{byID: map[int]*addedToken{}, byContent: map[string]*addedToken{}}
-	next := len(model.ids)
+	next, bytes, deadline := len(model.ids), 0, wholeText("").deadline
 	for i := range list {
 		token := &list[i]
 		if token.Content == "" {
@@ -46,7 +47,7 @@ func newAddedTokens(list []addedToken, model *bpe, norm normalizer) (*addedToken
 		}
 		token.form = token.Content
 		if token.isNormalized() {
-			p, err := norm.apply(wholeText(token.Content))
+			p, err := norm.apply(piece{token.Content, true, deadline.Add(time.Duration(bytes) * patternTimePerByte)})
 			if err != nil {
 				return nil, err
 			}
@@ -54,6 +55,9 @@ func newAddedTokens(list []addedToken, model *bpe, norm normalizer) (*addedToken
 		}
 		if len(token.form) > maxStringBytes {
 			return nil, fmt.Errorf("the added token %.20q has %d bytes and the limit is %d", token.Content, len(token.form), maxStringBytes)
+		}
+		if bytes += len(token.form); bytes > maxAddedBytes {
+			return nil, fmt.Errorf("the added tokens have more than the limit of %d bytes", maxAddedBytes)
 		}
 		if earlier, ok := a.byContent[token.Content]; ok {
 			token.id, token.Special = earlier.id, token.Special || earlier.Special

@@ -58,7 +58,7 @@ func newBPE(def *modelDefinition) (*bpe, error) {
 		right, hasRight := m.ids[merge[1]]
 		id, hasJoined := m.ids[string(joined)]
 		if !hasLeft || !hasRight || !hasJoined {
-			return nil, fmt.Errorf("the merge of %q and %q needs a token that is not in the vocab; download the file again", merge[0], merge[1])
+			return nil, fmt.Errorf("the merge of %.60q and %.60q needs a token that is not in the vocab; download the file again", merge[0], merge[1])
 		}
 		m.ranks[pair(left, right)], m.merged[rank] = uint32(rank), id
 	}

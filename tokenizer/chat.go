@@ -69,10 +69,8 @@ func (t *Tokenizer) HasChatTemplate() bool { return t.chat != nil }
 // transformers' apply_chat_template does with add_generation_prompt. Messages
 // are data to the template and are never evaluated.
 //
-// A template may have 256 KiB and 4,096 tags, and nest 64 deep. It may run for
-// 5 s and 1,048,576 steps, and write or store 64 MiB. These limits are checked
-// between expressions: they stop a faulty template, but are no sandbox for a
-// hostile one.
+// The limits on a template's size, time and memory (docs/limits.md) stop a faulty
+// one, but are no sandbox for a hostile one.
 func (t *Tokenizer) RenderChat(messages []Message) (string, error) {
 	if t.chat == nil {
 		return "", errors.New("the tokenizer has no chat template; use a plain prompt, or add chat_template.jinja to its folder")

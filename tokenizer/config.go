@@ -8,6 +8,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/weft/weft/internal/textfile"
@@ -74,7 +75,7 @@ func (cfg *config) parse(source string) error {
 		case key == "tokenizer_class":
 			c.decode(key, &cfg.class)
 		case key == "added_tokens_decoder":
-			c.decode(key, &cfg.added)
+			cfg.parseAdded(c, key)
 		case key == "chat_template":
 			c.decode(key, &cfg.template)
 		case key == "split_special_tokens":
@@ -82,9 +83,7 @@ func (cfg *config) parse(source string) error {
 		case extra && c.peek() == '{':
 			c.object(name)
 		case extra:
-			var tokens []specialToken
-			c.decode(key, &tokens)
-			for _, token := range tokens {
+			for _, token := range decodeList[specialToken](c, key) {
 				cfg.extra = append(cfg.extra, addedToken(token))
 			}
 		case slices.Contains(standardNames, key), strings.HasSuffix(key, "_token") && c.peek() == '"':
@@ -97,6 +96,24 @@ func (cfg *config) parse(source string) error {
 		return errors.New("split_special_tokens is not supported; set it to false")
 	}
 	return c.err
+}
+
+func (cfg *config) parseAdded(c *cursor, key string) {
+	if c.null() {
+		return
+	}
+	if cfg.added = map[int]addedToken{}; c.peek() != '{' {
+		c.expected(fmt.Sprintf("an object for %q", key))
+	}
+	c.object(func(number string) {
+		id, err := strconv.Atoi(number)
+		if err != nil {
+			c.fail(fmt.Errorf("in %q: %.20q is not a token id", key, number))
+		}
+		var token addedToken
+		c.decode(key, &token)
+		cfg.added[id] = token
+	})
 }
 
 // A specialToken is written as its text or as an object with flags.

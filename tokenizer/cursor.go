@@ -16,14 +16,21 @@ import (
 // leaves every other value to encoding/json. The first error sticks and ends
 // all loops.
 type cursor struct {
-	text string
-	at   int
-	err  error
+	text            string
+	at              int
+	values, skipped int // the count left to encoding/json, and the bytes passed over
+	err             error
 }
 
 func (c *cursor) fail(cause error) {
 	if c.err == nil {
 		c.err = fmt.Errorf("line %d: %w; repair the file or download it again", textfile.LineAt(c.text, c.at), cause)
+	}
+}
+
+func (c *cursor) within(count, limit int, what string) {
+	if count > limit {
+		c.fail(fmt.Errorf("there are more than the limit of %d %s", limit, what))
 	}
 }
 
@@ -93,6 +100,30 @@ func (c *cursor) object(member func(key string)) {
 	})
 }
 
+// null consumes a null, if one is next.
+func (c *cursor) null() bool {
+	found := c.peek() == 'n' && strings.HasPrefix(c.text[c.at:], "null")
+	if found {
+		c.at += len("null")
+	}
+	return found
+}
+
+// decodeList reads the list under key, or null, an element at a time.
+func decodeList[T any](c *cursor, key string) (list []T) {
+	if c.null() {
+		return nil
+	}
+	if c.peek() != '[' {
+		c.expected(fmt.Sprintf("a list for %q", key))
+	}
+	c.list('[', ']', func() {
+		list = append(list, *new(T))
+		c.decode(key, &list[len(list)-1])
+	})
+	return list
+}
+
 // string reads a string, which may share memory with the text.
 func (c *cursor) string() string {
 	if c.peek() != '"' {
@@ -131,7 +162,7 @@ func (c *cursor) id() int32 {
 		end++
 	}
 	id, err := strconv.Atoi(c.text[c.at:end])
-	if err != nil || id >= maxIDs {
+	if err != nil || id >= maxIDs || c.text[c.at] == '0' && end > c.at+1 {
 		c.expected(fmt.Sprintf("a token id from 0 to %d", maxIDs-1))
 		return 0
 	}
@@ -140,15 +171,23 @@ func (c *cursor) id() int32 {
 }
 
 // decode reads the value of key as encoding/json does.
-func (c *cursor) decode(key string, into any) {
-	d := json.NewDecoder(strings.NewReader(c.text[c.at:]))
+func (c *cursor) decode(key string, into any) { c.decodeUpTo(maxValueBytes, key, into) }
+
+// decodeUpTo has a limit since a value can take a hundred times its text in memory.
+func (c *cursor) decodeUpTo(limit int, key string, into any) {
+	rest := c.text[c.at:]
+	d := json.NewDecoder(strings.NewReader(rest[:min(len(rest), limit)]))
 	switch err := d.Decode(into); {
+	case len(rest) > limit && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)):
+		c.fail(fmt.Errorf("%.40q is longer than the limit of %d bytes", key, limit))
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		c.fail(errCutOff)
 	case err != nil:
-		c.fail(fmt.Errorf("in %q: %w", key, err))
+		c.fail(fmt.Errorf("in %.40q: %w", key, err))
 	default:
 		c.at += int(d.InputOffset())
+		c.values += max(1, strings.Count(rest[:d.InputOffset()], "{"))
+		c.within(c.values, maxValues, "added tokens, steps and settings")
 	}
 }
 
@@ -162,5 +201,7 @@ func (c *cursor) skip(key string) {
 			return
 		}
 	}
-	c.decode(key, new(json.RawMessage))
+	var value json.RawMessage
+	c.decodeUpTo(maxConfigBytes-c.skipped, key, &value)
+	c.skipped += len(value)
 }

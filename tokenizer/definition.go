@@ -84,7 +84,7 @@ func flatten(kind string, root *step, children func(*step) []step) ([]*step, err
 }
 
 func unsupported(kind, name, supported string) error {
-	return fmt.Errorf("%s %q is not supported (only %s); tokenize elsewhere and pass the ids", kind, name, supported)
+	return fmt.Errorf("%s %.60q is not supported (only %s); tokenize elsewhere and pass the ids", kind, name, supported)
 }
 
 func parseDefinition(source string) (*definition, error) {
@@ -93,7 +93,7 @@ func parseDefinition(source string) (*definition, error) {
 	c.object(func(key string) {
 		switch key {
 		case "added_tokens":
-			c.decode(key, &def.added)
+			def.added = decodeList[addedToken](c, key)
 		case "normalizer":
 			c.decode(key, &def.normalizer)
 		case "pre_tokenizer":
@@ -125,11 +125,25 @@ func (m *modelDefinition) parse(c *cursor) {
 				return
 			}
 			// Counting the keys ahead costs far less than growing the list.
-			m.vocab = make([]vocabEntry, 0, min(strings.Count(c.text[c.at:], ":"), maxIDs))
-			c.object(func(token string) { m.vocab = append(m.vocab, vocabEntry{token, c.id()}) })
+			if m.vocab != nil {
+				c.fail(errors.New("the model has a second vocab"))
+				return
+			}
+			m.vocab = make([]vocabEntry, 0, min(strings.Count(c.text[c.at:], ":"), maxTokens)+1)
+			c.object(func(token string) {
+				m.vocab = append(m.vocab, vocabEntry{token, c.id()})
+				c.within(len(m.vocab), maxTokens, "tokens")
+			})
 		case "merges":
+			if m.merges != nil {
+				c.fail(errors.New("the model has a second list of merges"))
+				return
+			}
 			m.merges = make([][2]string, 0, len(m.vocab))
-			c.list('[', ']', func() { m.parseMerge(c) })
+			c.list('[', ']', func() {
+				m.parseMerge(c)
+				c.within(len(m.merges), maxMerges, "merges")
+			})
 		case "unk_token":
 			c.decode(key, &m.unknown)
 		case "continuing_subword_prefix":
@@ -165,7 +179,7 @@ func (m *modelDefinition) parseMerge(c *cursor) {
 	}
 	left, right, ok := strings.Cut(line, " ")
 	if !ok || strings.Contains(right, " ") {
-		c.fail(fmt.Errorf("the merge %q is not two tokens with a space between", line))
+		c.fail(fmt.Errorf("the merge %.60q is not two tokens with a space between", line))
 	}
 	m.merges = append(m.merges, [2]string{left, right})
 }

@@ -1,14 +1,17 @@
 package tokenizer
 
 import (
-	"fmt"
+	"errors"
 	"strings"
 )
 
 // A normalizer rewrites the text before it is split, one step after another.
 type normalizer []func(p piece) (string, error)
 
-var errGrows = fmt.Errorf("the tokenizer's normalizer grows the text past %d bytes; encode it in parts", maxNormalizedBytes)
+var errGrows = errors.New("the normalizer in tokenizer.json makes the text more than 16 times as long, or longer than 256 MiB")
+
+// grownLimit is how long a text may become.
+func grownLimit(text string) int { return min(16*len(text)+maxStringBytes, maxNormalizedBytes) }
 
 func newNormalizer(root *step) (normalizer, error) {
 	steps, err := flatten("normalizer", root, func(s *step) []step { return s.Normalizers })
@@ -36,6 +39,7 @@ func newNormalizer(root *step) (normalizer, error) {
 }
 
 func (n normalizer) apply(p piece) (_ piece, err error) {
+	limit := grownLimit(p.text)
 	for _, normalize := range n {
 		if p.text == "" {
 			break
@@ -43,7 +47,7 @@ func (n normalizer) apply(p piece) (_ piece, err error) {
 		if p.text, err = normalize(p); err != nil {
 			return p, err
 		}
-		if len(p.text) > maxNormalizedBytes {
+		if len(p.text) > limit {
 			return p, errGrows
 		}
 	}
@@ -55,7 +59,7 @@ func replace(p piece, find pattern, with string) (string, error) {
 	b.Grow(len(p.text))
 	done := 0
 	err := find(p, func(start, end int) error {
-		if b.Len() > maxNormalizedBytes {
+		if b.Len() > grownLimit(p.text) {
 			return errGrows
 		}
 		b.WriteString(p.text[done:start])

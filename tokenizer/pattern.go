@@ -77,7 +77,7 @@ func regular(expr string) (pattern, error) {
 		return nil, fmt.Errorf("a pattern is not supported: %w", err)
 	}
 	re.MatchTimeout = patternTime
-	tooSlow := fmt.Errorf("the tokenizer's pattern %s ran out of time on this text; encode it in parts", expr)
+	tooSlow := fmt.Errorf("the pattern %s in tokenizer.json ran out of time on this text; encode it in parts, or repair the pattern", expr)
 
 	return func(p piece, match func(start, end int) error) error {
 		runes := []rune(p.text)

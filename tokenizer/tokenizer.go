@@ -18,12 +18,7 @@
 // Letters and digits are those of Go's Unicode tables (version 15 in Go 1.26).
 // Text may split differently around characters newer than that.
 //
-// # Limits
-//
-// tokenizer.json may hold 256 MiB, ids below 4,194,304 and 64 steps of a kind.
-// The other JSON files may hold 32 MiB, an added token or a pattern 4 KiB, and
-// a text 64 MiB. A regular expression gets 10 s for one match, and for a whole
-// text 10 s plus 10 µs a byte. [Tokenizer.RenderChat] states its own limits.
+// docs/limits.md gives the limits on files, texts and regular expressions.
 package tokenizer
 
 import (
@@ -38,15 +33,20 @@ import (
 )
 
 const (
-	maxDefinitionBytes = 256 << 20
+	maxDefinitionBytes = 128 << 20
 	maxConfigBytes     = 32 << 20
 	maxTextBytes       = 64 << 20
 	maxNormalizedBytes = 4 * maxTextBytes
 	maxStringBytes     = 4 << 10 // an added token, a pattern or its replacement
+	maxValueBytes      = 1 << 20 // a part of the pipeline, or a setting that is read
+	maxValues          = 1 << 18 // added tokens and settings in one file
+	maxAddedBytes      = 8 << 20 // all the added tokens
+	maxTokens          = 1 << 20
+	maxMerges          = 1 << 21
 	maxIDs             = 1 << 22
 	maxSteps           = 64
 
-	patternTime        = 10 * time.Second
+	patternTime        = 2 * time.Second
 	patternTimePerByte = 10 * time.Microsecond
 )
 

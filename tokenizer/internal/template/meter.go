@@ -3,6 +3,7 @@ package template
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -13,57 +14,78 @@ import (
 // A meter holds one rendering to the limits.
 type meter struct {
 	deadline              time.Time
+	limit                 int // of bytes, in one value or written
 	steps, written, depth int
+	made                  float64 // bytes, whether or not they are still held
 }
 
 var (
-	errTooLarge = fmt.Errorf("it made more than the limit of %d bytes", maxBytes)
-	errTooDeep  = fmt.Errorf("it nested deeper than the limit of %d", maxDepth)
-	nothing     = jinja.NewString("")
+	errTooDeep = fmt.Errorf("it nested deeper than the limit of %d", maxDepth)
+	nothing    = jinja.NewString("")
 )
 
 // functions returns what a rewritten template calls. Each call is a step.
 func (m *meter) functions() map[string]function {
-	counted := func(f func(args []jinja.Value) (jinja.Value, error)) function {
-		return func(args []jinja.Value, _ keywords) (jinja.Value, error) {
-			if m.steps++; m.steps > maxSteps {
-				return nothing, fmt.Errorf("it took more than the limit of %d steps", maxSteps)
-			}
-			if time.Now().After(m.deadline) {
-				return nothing, fmt.Errorf("it ran longer than the limit of %v", maxTime)
-			}
-			return f(args)
-		}
-	}
 	nest := func(by int) function {
-		return counted(func([]jinja.Value) (jinja.Value, error) {
+		return func([]jinja.Value, keywords) (jinja.Value, error) {
 			if m.depth += by; m.depth > maxDepth {
 				return nothing, errTooDeep
 			}
 			return nothing, nil
-		})
+		}
 	}
-	return map[string]function{
-		"step": nest(0), "enter": nest(1), "leave": nest(-1),
-		"write": counted(m.write), "store": counted(store), "times": counted(times),
+	all := map[string]function{
+		"step": nest(0), "enter": nest(1), "leave": nest(-1), "write": m.write, "store": m.store, "trim": m.trim, "copy": m.copy,
+		"times": m.times, "operand": m.operand, "grow": m.grow, "map": mapAttribute, "format": m.format, "split": m.split,
+	}
+	maps.Copy(all, methods)
+	for name, f := range all {
+		all[name] = m.counted(f)
+	}
+	return all
+}
+
+func (m *meter) counted(f function) function {
+	return func(args []jinja.Value, named keywords) (jinja.Value, error) {
+		if m.steps++; m.steps > maxSteps {
+			return nothing, fmt.Errorf("it took more than the limit of %d steps", maxSteps)
+		}
+		if time.Now().After(m.deadline) {
+			return nothing, fmt.Errorf("it ran longer than the limit of %v", maxTime)
+		}
+		return f(args, named)
 	}
 }
 
-func (m *meter) write(args []jinja.Value) (jinja.Value, error) {
+func (m *meter) tooLarge() error {
+	return fmt.Errorf("it made more than the limit of %d bytes", m.limit)
+}
+
+// spend comes before the making of a value.
+func (m *meter) spend(bytes float64) error {
+	if m.made += bytes; bytes > float64(m.limit) {
+		return m.tooLarge()
+	} else if m.made > maxMadeBytes {
+		return fmt.Errorf("it made more than the limit of %d bytes in all its values", maxMadeBytes)
+	}
+	return nil
+}
+
+func (m *meter) write(args []jinja.Value, _ keywords) (jinja.Value, error) {
 	if args[0].IsNone() { // the engine would write nothing
 		return jinja.NewString("None"), nil
 	}
-	return args[0], measure(args[0], nil, 0, &m.written)
+	return args[0], m.measure(args[0], nil, 0, &m.written)
 }
 
 // store checks a value on its way into a variable, or into the namespace that
 // is the second argument.
-func store(args []jinja.Value) (jinja.Value, error) {
+func (m *meter) store(args []jinja.Value, _ keywords) (jinja.Value, error) {
 	var owner *jinja.Dict
 	if len(args) > 1 && args[1].IsDict() {
 		owner = args[1].AsDict()
 	}
-	return args[0], measure(args[0], owner, 0, new(int))
+	return args[0], m.measure(args[0], owner, 0, new(int))
 }
 
 // itemBytes is about the memory that a value takes in a list.
@@ -71,36 +93,44 @@ const itemBytes = 32
 
 // measure adds the size of v to total. It refuses a value that holds owner,
 // since the engine would follow the cycle until the stack overflowed.
-func measure(v jinja.Value, owner *jinja.Dict, depth int, total *int) error {
-	var items []jinja.Value
+func (m *meter) measure(v jinja.Value, owner *jinja.Dict, depth int, total *int) error {
 	switch {
 	case v.IsString():
 		*total += len(v.AsString())
-	case v.IsList():
-		items = v.AsList().Items
 	case v.IsDict() && v.AsDict() == owner:
 		return errors.New("a namespace cannot hold itself")
 	case v.IsDict():
-		for _, item := range v.AsDict().Data {
-			items = append(items, item)
+		for _, key := range v.AsDict().Keys {
+			*total += len(key)
 		}
 	}
-	if *total += itemBytes * len(items); *total > maxBytes {
-		return errTooLarge
+	items := contents(v)
+	if *total += itemBytes * len(items); *total > m.limit {
+		return m.tooLarge()
 	}
 	if depth > maxDepth {
 		return errTooDeep
 	}
 	for _, item := range items {
-		if err := measure(item, owner, depth+1, total); err != nil {
+		if err := m.measure(item, owner, depth+1, total); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+func contents(v jinja.Value) []jinja.Value {
+	switch {
+	case v.IsList():
+		return v.AsList().Items
+	case v.IsDict():
+		return slices.Collect(maps.Values(v.AsDict().Data))
+	}
+	return nil
+}
+
 // times is Python's *, which refuses a result too large before making it.
-func times(args []jinja.Value) (jinja.Value, error) {
+func (m *meter) times(args []jinja.Value, _ keywords) (jinja.Value, error) {
 	a, b := args[0], args[1]
 	if b.IsString() || b.IsList() {
 		a, b = b, a
@@ -114,11 +144,11 @@ func times(args []jinja.Value) (jinja.Value, error) {
 		return nothing, errors.New("* needs two numbers, or an integer and a string or list")
 	}
 	size, count := 0, max(b.AsInt(), 0)
-	if err := measure(a, nil, 0, &size); err != nil {
+	if err := m.measure(a, nil, 0, &size); err != nil {
 		return nothing, err
 	}
-	if count > maxBytes/int64(max(size, 1)) {
-		return nothing, errTooLarge
+	if err := m.spend(float64(count) * float64(max(size, 1))); err != nil {
+		return nothing, err
 	}
 	if a.IsString() {
 		return jinja.NewString(strings.Repeat(a.AsString(), int(count))), nil
@@ -133,7 +163,7 @@ func float(v jinja.Value) float64 {
 	return v.AsFloat()
 }
 
-func boundedRange(args []jinja.Value, _ keywords) (jinja.Value, error) {
+func (m *meter) boundedRange(args []jinja.Value, _ keywords) (jinja.Value, error) {
 	start, stop, step := int64(0), args[0].AsInt(), int64(1)
 	if len(args) > 1 {
 		start, stop = stop, args[1].AsInt()
@@ -151,5 +181,5 @@ func boundedRange(args []jinja.Value, _ keywords) (jinja.Value, error) {
 		}
 		items = append(items, jinja.NewInt(i))
 	}
-	return jinja.NewList(items), nil
+	return jinja.NewList(items), m.spend(float64(itemBytes * len(items)))
 }

@@ -17,8 +17,6 @@ var methods = map[string]function{
 	"strip":      strip(strings.TrimFunc),
 	"lstrip":     strip(strings.TrimLeftFunc),
 	"rstrip":     strip(strings.TrimRightFunc),
-	"trim":       trim,
-	"split":      split,
 	"startswith": hasAffix(strings.HasPrefix),
 	"endswith":   hasAffix(strings.HasSuffix),
 	"append":     mutate,
@@ -50,20 +48,25 @@ func strip(cut func(string, func(rune) bool) string) function {
 }
 
 // trim is the filter, which takes any value.
-func trim(args []jinja.Value, named keywords) (jinja.Value, error) {
-	switch {
-	case args[0].IsUndefined():
+func (m *meter) trim(args []jinja.Value, named keywords) (jinja.Value, error) {
+	if args[0].IsUndefined() {
 		return nothing, nil
-	case !args[0].IsString():
-		args[0] = jinja.NewString(args[0].String())
 	}
+	if err := m.measure(args[0], nil, 0, new(int)); err != nil {
+		return nothing, err
+	}
+	args[0] = jinja.NewString(text(args[0]))
 	return strip(strings.TrimFunc)(args, named)
 }
 
-func split(args []jinja.Value, named keywords) (jinja.Value, error) {
+func (m *meter) split(args []jinja.Value, named keywords) (jinja.Value, error) {
 	text, limit := args[0].AsString(), -1
 	if n, ok := optional(args, 2, named, "maxsplit"); ok && n.AsInt() >= 0 {
 		limit = int(min(n.AsInt(), int64(len(text)))) + 1
+	}
+	most := m.limit/itemBytes + 1 // enough to go past the limit
+	if limit < 0 || limit > most {
+		limit = most
 	}
 	var fields []string
 	if separator, ok := optional(args, 1, named, "sep"); !ok {
@@ -72,6 +75,9 @@ func split(args []jinja.Value, named keywords) (jinja.Value, error) {
 		return nothing, errors.New("split needs a separator that is not empty")
 	} else {
 		fields = strings.SplitN(text, separator.AsString(), limit)
+	}
+	if err := m.spend(float64(itemBytes * len(fields))); err != nil {
+		return nothing, err
 	}
 	items := make([]jinja.Value, len(fields))
 	for i, field := range fields {

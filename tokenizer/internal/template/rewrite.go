@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // A rewriter spells parts for the engine. Its output has no text between tags,
@@ -83,6 +84,9 @@ func (r *rewriter) statement(tokens []string) error {
 		}
 		r.tag(spell(tokens))
 	default:
+		if !unicode.IsLetter(rune(tokens[0][0])) { // the engine would take it for the end of the template
+			return fmt.Errorf("a statement cannot start with %.20s", tokens[0])
+		}
 		r.tag(spell(tokens))
 	}
 	return nil
@@ -120,20 +124,42 @@ func (r *rewriter) resetEachRound(name string) {
 }
 
 // spell joins tokens, routing to our own functions the methods that the engine
-// gets wrong and the multiplications that could repeat a string. The engine
-// binds a filter as tightly as a method, so both become filters.
+// gets wrong and the operations that could make a large value. The engine
+// binds a filter as tightly as a method, so all become filters.
 func spell(tokens []string) string {
 	var out []string
 	numeric := false // the product so far went through a division or a power
+	joined := -1     // the index after the operand that follows a + or a ~
 	for i := 0; i < len(tokens); i++ {
-		switch t := tokens[i]; {
+		if i == joined {
+			out = append(out, "|", own+"operand")
+		}
+		switch t, next := tokens[i], at(tokens, i+1); {
 		case nesting(t) > 0:
 			end := groupEnd(tokens, i)
+			if t == "[" && slices.Contains(tokens[i:end], ":") && endsValue(tokens[:i]) {
+				out = append(out, "|", own+"copy", "()")
+			}
 			out, i = append(out, t, spell(tokens[i+1:end-1]), tokens[end-1]), end-1
-		case t == "." && at(tokens, i+2) == "(" && methods[tokens[i+1]] != nil:
-			out, i = append(out, "|", own+tokens[i+1]), i+1
-		case t == "|" && at(tokens, i+1) == "trim":
+		case t == "." && at(tokens, i+2) == "(" && (methods[next] != nil || next == "split" || next == "format"):
+			out, i = append(out, "|", own+next), i+1
+		case t == "|" && (growth[next] != nil || next == "map"), t == "." && next == "replace" && at(tokens, i+2) == "(":
+			guard, args := "grow", engineFilter+next
+			if i++; next == "map" {
+				guard = next
+			}
+			if at(tokens, i+1) == "(" {
+				end := groupEnd(tokens, i+1)
+				if end-i > 3 {
+					args += ", " + spell(tokens[i+2:end-1])
+				}
+				i = end - 1
+			}
+			out = append(out, "|", own+guard, "(", args, ")")
+		case t == "|" && next == "trim":
 			out, i = append(out, "|", own+"trim"), i+1
+		case (t == "|" || t == "." && at(tokens, i+2) == "(") && slices.Contains(copying, next):
+			out = append(out, "|", own+"copy", "()", t)
 		case t == "*" && !numeric && i > 0 && i+1 < len(tokens):
 			end := operandEnd(tokens, i+1)
 			out, i = append(out, "|", own+"times", "(", spell(tokens[i+1:end]), ")"), end-1
@@ -143,11 +169,37 @@ func spell(tokens []string) string {
 				numeric = true
 			case "+", "~", ",", ":", "=", "==", "!=", "<", ">", "<=", ">=", "and", "or", "in", "if", "else":
 				numeric = false
+			case "-":
+				numeric = numeric && !endsValue(tokens[:i])
+			}
+			if (t == "+" || t == "~") && next != "" {
+				if i != joined && endsValue(tokens[:i]) {
+					out = append(out, "|", own+"operand")
+				}
+				joined = operandEnd(tokens, i+1)
 			}
 			out = append(out, t)
 		}
 	}
+	if joined == len(tokens) {
+		out = append(out, "|", own+"operand")
+	}
 	return strings.Join(out, " ")
+}
+
+// copying are the filters and methods whose result is about as large as their subject.
+var copying = strings.Fields("upper lower title capitalize reverse sort unique batch select reject selectattr rejectattr fromjson from_json")
+
+// engineFilter starts the names under which the engine holds its filters.
+const engineFilter = "__filter_"
+
+// endsValue reports whether a filter may follow the tokens, which it may not
+// after an operator or the name of a test.
+func endsValue(tokens []string) bool {
+	n := len(tokens)
+	return n > 0 && !strings.ContainsAny(tokens[n-1][:1], "+-*/%~|.,:<>=!") &&
+		!slices.Contains([]string{"and", "or", "not", "in", "if", "elif", "else"}, tokens[n-1]) &&
+		!slices.Contains(tokens[max(n-3, 0):], "is")
 }
 
 func at(tokens []string, i int) string {

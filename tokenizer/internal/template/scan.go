@@ -129,7 +129,7 @@ func (s *scanner) tag(p *part) error {
 	if p.kind == expression {
 		end = "}}"
 	}
-	for depth := 0; ; {
+	for depth, count := 0, 0; ; {
 		s.skipSpace()
 		if depth == 0 && s.close(p, end) {
 			return nil
@@ -146,6 +146,9 @@ func (s *scanner) tag(p *part) error {
 			return fmt.Errorf("unexpected %.12q", s.rest())
 		}
 		s.take(len(t))
+		if count++; count > maxTagTokens {
+			return fmt.Errorf("the tag has more than the limit of %d words and signs", maxTagTokens)
+		}
 		if depth += nesting(t); depth < 0 {
 			return fmt.Errorf("unexpected %q", t)
 		} else if depth > maxDepth {

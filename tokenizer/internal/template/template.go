@@ -6,7 +6,8 @@
 // the next round, and knows only part of Python's string escapes and methods.
 // So a template is rewritten before the engine sees it. White space is settled
 // here, all text becomes string literals, and every write, assignment, loop
-// round and macro call goes through a function of ours that keeps the limits.
+// round, macro call and operation that makes a larger value goes through a
+// function of ours that keeps the limits.
 package template
 
 import (
@@ -19,15 +20,25 @@ import (
 const (
 	maxSourceBytes = 256 << 10
 	maxTags        = 4096
+	maxTagTokens   = 8192
 	maxDepth       = 64 // of brackets, macro calls and stored values
 	maxSteps       = 1 << 20
-	maxBytes       = 64 << 20 // written in all, or stored in one variable
-	maxRange       = 100_000  // as in Jinja's sandbox
-	maxTime        = 5 * time.Second
+	maxRange       = 100_000 // as in Jinja's sandbox
+	maxTime        = 2 * time.Second
+
+	// One value may have valueBytes, and the prompt promptBytes, beyond an
+	// allowance that grows with the chat.
+	valueBytes   = 4 << 20
+	promptBytes  = 512 << 10
+	maxBytes     = 64 << 20  // whatever the allowance
+	maxMadeBytes = 256 << 20 // in all the values made on the way
 )
 
 // A Template is safe for concurrent use.
-type Template struct{ engine *jinja.Template }
+type Template struct {
+	engine   *jinja.Template
+	patience time.Duration
+}
 
 // A Message is one turn of a chat.
 type Message struct{ Role, Content string }
@@ -57,14 +68,16 @@ func Compile(source string) (_ *Template, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Template{engine}, nil
+	return &Template{engine, maxTime}, nil
 }
 
 // Render returns the chat, followed by the prompt for the next message.
 func (t *Template) Render(in Input) (_ string, err error) {
 	defer enginePanic(&err)
 	messages := make([]jinja.Value, len(in.Messages))
+	allowance := 0
 	for i, m := range in.Messages {
+		allowance += 1024 + 16*(len(m.Role)+len(m.Content))
 		messages[i] = jinja.NewDict()
 		messages[i].AsDict().Set("role", jinja.NewString(m.Role))
 		messages[i].AsDict().Set("content", jinja.NewString(m.Content))
@@ -78,16 +91,17 @@ func (t *Template) Render(in Input) (_ string, err error) {
 	vars["tools"], vars["documents"] = jinja.None(), jinja.None()
 
 	define := func(name string, f function) { vars[name] = jinja.NewCallable(name, f) }
-	m := &meter{deadline: time.Now().Add(maxTime)}
+	m := &meter{deadline: time.Now().Add(t.patience), limit: min(valueBytes+allowance, maxBytes)}
 	for name, f := range m.functions() {
 		define(own+name, f)
 	}
-	for name, f := range methods {
-		define(own+name, f)
-	}
-	define("range", boundedRange)
+	define("range", m.counted(m.boundedRange))
 	define("strftime_now", strftime(in.Now))
-	return t.engine.RenderValues(vars)
+	prompt, err := t.engine.RenderValues(vars)
+	if limit := promptBytes + allowance; len(prompt) > limit {
+		return "", fmt.Errorf("it wrote %d bytes, and the limit for this chat is %d", len(prompt), limit)
+	}
+	return prompt, err
 }
 
 // own starts the names that the rewriting adds.
