@@ -23,10 +23,11 @@ type Checkpoint struct {
 	config  string
 	typ     dtype.Type
 	weights *safetensors.Set // nil if they are random
-	noise   func() []byte
 
 	mu    sync.Mutex
 	twins map[[2]string]bool // whether two tensors are equal, for those compared
+	sizes map[string]int     // the elements of each random weight,
+	total int                // and their sum
 }
 
 // Options adjusts [Open].
@@ -38,13 +39,9 @@ type Options struct {
 
 // Open checks a folder's config and the headers of its weight files.
 func Open(dir string, opt Options) (*Checkpoint, error) {
-	c := &Checkpoint{dir: dir, twins: map[[2]string]bool{}}
+	c := &Checkpoint{dir: dir, twins: map[[2]string]bool{}, sizes: map[string]int{}}
 	err := c.readConfig()
-	switch {
-	case err != nil:
-	case opt.RandomWeights:
-		c.noise = sync.OnceValue(func() []byte { return noise(c.typ) })
-	default:
+	if err == nil && !opt.RandomWeights {
 		c.weights, err = safetensors.Open(dir)
 	}
 	if err != nil {

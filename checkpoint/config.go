@@ -16,7 +16,7 @@ import (
 )
 
 // maxConfigBytes is far above any real config.
-const maxConfigBytes = 16 << 20
+const maxConfigBytes = 4 << 20
 
 var configTypes = map[string]dtype.Type{"float16": dtype.F16, "bfloat16": dtype.BF16}
 

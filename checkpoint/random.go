@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sync"
 
 	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/core"
@@ -14,14 +15,11 @@ import (
 // billions of numbers would take longer than the benchmark that wants them.
 const noiseElements = 1 << 22
 
-func noise(t dtype.Type) []byte {
-	switch t {
-	case dtype.F16:
-		return draw(dtype.ToFloat16)
-	case dtype.BF16:
-		return draw(dtype.ToBFloat16)
-	}
-	return draw(func(v float32) float32 { return v })
+// noise is drawn once for each type, since the planner opens many checkpoints.
+var noise = map[dtype.Type]func() []byte{
+	dtype.F16:  sync.OnceValue(func() []byte { return draw(dtype.ToFloat16) }),
+	dtype.BF16: sync.OnceValue(func() []byte { return draw(dtype.ToBFloat16) }),
+	dtype.F32:  sync.OnceValue(func() []byte { return draw(func(v float32) float32 { return v }) }),
 }
 
 func draw[T dtype.Element](convert func(float32) T) []byte {
@@ -38,9 +36,25 @@ func (c *Checkpoint) random(name string, shape []int) *tensor.Host {
 	if len(shape) == 0 || len(shape) > 2 || slices.Min(shape) < 1 || slices.Max(shape) > noiseElements/2 {
 		panic(core.Halt{Err: fmt.Errorf("config.json implies shape %v for tensor %s, which cannot be made up", shape, name)})
 	}
-	h := core.NewHost(c.typ, shape, c.noise())
+	if c.madeUp(name, core.Product(shape)) > maxMadeUp {
+		panic(core.Halt{Err: fmt.Errorf("config.json implies more than the limit of 2^43 weights, at tensor %s of shape %v", name, shape)})
+	}
+	h := core.NewHost(c.typ, shape, noise[c.typ]())
 	if len(shape) == 2 {
 		h.Strides[0] = min(shape[1], (noiseElements-shape[1])/shape[0])
 	}
 	return core.Handle[tensor.Host](h)
+}
+
+// maxMadeUp bounds the time to build a model, even on the meta device.
+const maxMadeUp = 1 << 43
+
+// madeUp counts a weight once, however many ranks ask for it, and returns the
+// elements of all so far.
+func (c *Checkpoint) madeUp(name string, elements int) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.total += elements - c.sizes[name]
+	c.sizes[name] = elements
+	return c.total
 }

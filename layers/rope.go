@@ -2,8 +2,10 @@ package layers
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/weft/weft/internal/device"
 )
@@ -48,6 +50,17 @@ type RopeParameters struct {
 // Rope works out the frequencies for heads of a width. The types "default",
 // "linear", "llama3" and "yarn" are supported.
 func (c RopeConfig) Rope(headDim int) (Rope, error) {
+	rope, err := c.rope(headDim)
+	if slices.ContainsFunc(rope.Frequencies, func(f float32) bool { return !(f >= 0 && f <= maxFrequency) }) {
+		return Rope{}, errors.New("rope_theta or a factor of the rope is so extreme that its angles overflow")
+	}
+	return rope, err
+}
+
+// maxFrequency times any position is a finite float32.
+const maxFrequency = math.MaxFloat32 / math.MaxInt32
+
+func (c RopeConfig) rope(headDim int) (Rope, error) {
 	// As in transformers, a rope_scaling that says anything replaces all of rope_parameters.
 	none := &RopeParameters{}
 	p := cmp.Or(*cmp.Or(c.Scaling, none), *cmp.Or(c.Parameters, none))
@@ -85,7 +98,7 @@ func (c RopeConfig) Rope(headDim int) (Rope, error) {
 	case "yarn":
 		return p.yarn.rope(headDim, theta, original, c.Context)
 	default:
-		return Rope{}, fmt.Errorf("rope type %q is not supported: weft has default, linear, llama3 and yarn", kind)
+		return Rope{}, fmt.Errorf("rope type %.40q is not supported: weft has default, linear, llama3 and yarn", kind)
 	}
 	if p.Factor <= 0 {
 		return Rope{}, fmt.Errorf("rope type %s needs a positive factor", kind)

@@ -86,7 +86,18 @@ func parseProfile(text string) (*Profile, error) {
 			return nil, errors.New(strings.Replace(err.Error(), "json: unknown field", "unknown key", 1))
 		}
 	}
-	return &p, cmp.Or(p.check(), refuseTaken(p.Name))
+	return &p, cmp.Or(p.check(), refuseTaken(p.Name), refuseExtremes(text))
+}
+
+// refuseExtremes keeps every product and quotient of a profile's figures finite.
+func refuseExtremes(text string) error {
+	d := json.NewDecoder(strings.NewReader(text))
+	for token, err := d.Token(); err == nil; token, err = d.Token() {
+		if n, ok := token.(float64); ok && n != 0 && (n < 1e-30 || n > 1e30) {
+			return fmt.Errorf("line %d: %v is not from 1e-30 to 1e30", textfile.LineAt(text, int(d.InputOffset())), n)
+		}
+	}
+	return nil
 }
 
 // nearest is the three built-in names that share the most with a name.

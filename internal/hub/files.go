@@ -15,7 +15,7 @@ const (
 	configFile    = "config.json"
 	weightsFile   = "model.safetensors"
 	indexFile     = "model.safetensors.index.json"
-	maxIndexBytes = 100_000_000
+	maxIndexBytes = 32 << 20
 )
 
 var optionalFiles = []string{

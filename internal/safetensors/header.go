@@ -14,7 +14,9 @@ import (
 
 const (
 	lengthBytes    = 8
-	maxHeaderBytes = 100_000_000 // the format's own limit
+	maxHeaderBytes = 32 << 20 // the format's 100 MB take seconds to read
+	maxTensors     = 1 << 17  // in one file
+	maxNameBytes   = 1024
 	maxDims        = 64
 )
 
@@ -122,12 +124,15 @@ func decodeHeader(header []byte) ([]entry, error) {
 		return nil, errors.New("its header is not a JSON object")
 	}
 	var entries []entry
-	for dec.More() {
+	for keys := 1; dec.More(); keys++ {
 		key, err := dec.Token()
 		if err != nil {
 			return nil, err
 		}
 		e := entry{name: key.(string)}
+		if keys > maxTensors || len(e.name) > maxNameBytes {
+			return nil, fmt.Errorf("at %.40q it passes the limit of %d tensors, or of %d bytes in a name", e.name, maxTensors, maxNameBytes)
+		}
 		if e.name == "__metadata__" {
 			if err := dec.Decode(&struct{}{}); err != nil {
 				return nil, fmt.Errorf("%s: %w", e.name, err)

@@ -62,6 +62,7 @@ var (
 		"wraps to zero":     {encode(object(field("a", "U8", "[4294967296,4294967296]", "[0,0]")), 0), "too large"},
 		"huge but empty":    {encode(object(field("a", "U8", "[0,4294967296,4294967296]", "[0,0]")), 0), "too large"},
 		"65 dimensions":     {encode(object(field("a", "U8", "["+strings.Repeat("1,", 64)+"1]", "[0,1]")), 1), "more than 64"},
+		"long name":         {encode(object(field(strings.Repeat("a", 1025), "U8", "[1]", "[0,1]")), 1), "1024 bytes in a name"},
 		"gap":               {encode(object(field("a", "U8", "[1]", "[2,3]")), 3), `2 bytes before tensor "a"`},
 		"bytes left over":   {mixed + "x", "last 1 bytes"},
 		"overlap":           {encode(object(field("a", "U8", "[2]", "[0,2]"), field("b", "U8", "[2]", "[1,3]")), 3), `"b" overlaps "a"`},

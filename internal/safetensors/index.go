@@ -1,6 +1,7 @@
 package safetensors
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,6 +11,8 @@ import (
 	"slices"
 	"strings"
 )
+
+const maxIndexed = 1 << 19
 
 // openShards opens the files that an index names. Like transformers, it takes
 // every tensor in them, listed or not. Where two files hold one name, the
@@ -23,24 +26,24 @@ func (s *Set) openShards(index string) error {
 	for _, name := range slices.Sorted(maps.Keys(fileOf)) {
 		file := fileOf[name]
 		path := filepath.Join(filepath.Dir(index), file)
-		if shards[file] == nil {
-			if !filepath.IsLocal(file) || strings.Contains(file, `\`) {
-				return fmt.Errorf("%s puts tensor %q in %q, which is outside the model's folder: correct the index", index, name, file)
-			}
-			shards[file], err = s.openFile(path)
+		if !filepath.IsLocal(file) || strings.Contains(file, `\`) {
+			return fmt.Errorf("%s puts tensor %q in %q, which is outside the model's folder: correct the index", index, name, file)
+		}
+		if shards[path] == nil { // by path, since a file's name has many spellings
+			shards[path], err = s.openFile(path)
 			if errors.Is(err, fs.ErrNotExist) {
 				return fmt.Errorf("%s is missing, though %s names it: download it", path, indexName)
 			}
 			if err != nil {
 				return err
 			}
-			for other, t := range shards[file] {
+			for other, t := range shards[path] {
 				if _, listed := fileOf[other]; !listed {
 					s.tensors[other] = t
 				}
 			}
 		}
-		t, ok := shards[file][name]
+		t, ok := shards[path][name]
 		if !ok {
 			return fmt.Errorf("%s lacks tensor %q, which %s puts there: download both from the same revision", path, name, indexName)
 		}
@@ -61,6 +64,9 @@ func readIndex(path string) (map[string]string, error) {
 	}
 	if len(m.data) > maxHeaderBytes {
 		return nil, fmt.Errorf("%s has %d bytes, over the limit of %d for an index: download it again", path, len(m.data), maxHeaderBytes)
+	}
+	if bytes.Count(m.data, []byte(":")) > maxIndexed {
+		return nil, fmt.Errorf("%s lists more than the limit of %d tensors: download it again", path, maxIndexed)
 	}
 	var index struct {
 		WeightMap map[string]string `json:"weight_map"`

@@ -7,8 +7,7 @@
 // process's memory until [Release] drops them, which a loader does as soon as
 // it has copied its slice.
 //
-// A header or an index may take up to 100 MB, and a tensor may have up to 64
-// dimensions. A file must not shrink while it is open.
+// A file must not shrink while it is open.
 package safetensors
 
 import (
