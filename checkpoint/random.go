@@ -36,8 +36,8 @@ func (c *Checkpoint) random(name string, shape []int) *tensor.Host {
 	if len(shape) == 0 || len(shape) > 2 || slices.Min(shape) < 1 || slices.Max(shape) > noiseElements/2 {
 		panic(core.Halt{Err: fmt.Errorf("config.json implies shape %v for tensor %s, which cannot be made up", shape, name)})
 	}
-	if c.madeUp(name, core.Product(shape)) > maxMadeUp {
-		panic(core.Halt{Err: fmt.Errorf("config.json implies more than the limit of 2^43 weights, at tensor %s of shape %v", name, shape)})
+	if !c.hasRoomFor(name, core.Product(shape)) {
+		panic(core.Halt{Err: fmt.Errorf("config.json implies more than the limit of %d tensors or 2^43 weights, at tensor %s of shape %v", maxRandomTensors, name, shape)})
 	}
 	h := core.NewHost(c.typ, shape, noise[c.typ]())
 	if len(shape) == 2 {
@@ -46,15 +46,17 @@ func (c *Checkpoint) random(name string, shape []int) *tensor.Host {
 	return core.Handle[tensor.Host](h)
 }
 
-// maxMadeUp bounds the time to build a model, even on the meta device.
-const maxMadeUp = 1 << 43
+// With no files to contradict a config, these bound the time to build its model.
+const (
+	maxRandomTensors  = 1 << 15
+	maxRandomElements = 1 << 43
+)
 
-// madeUp counts a weight once, however many ranks ask for it, and returns the
-// elements of all so far.
-func (c *Checkpoint) madeUp(name string, elements int) int {
+// hasRoomFor counts a weight once, however many ranks ask for it.
+func (c *Checkpoint) hasRoomFor(name string, elements int) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.total += elements - c.sizes[name]
 	c.sizes[name] = elements
-	return c.total
+	return len(c.sizes) <= maxRandomTensors && c.total <= maxRandomElements
 }

@@ -202,6 +202,7 @@ func (c *cursor) skip(key string) {
 		}
 	}
 	var value json.RawMessage
-	c.decodeUpTo(maxConfigBytes-c.skipped, key, &value)
+	c.decodeUpTo(maxConfigBytes, key, &value)
 	c.skipped += len(value)
+	c.within(c.skipped, maxConfigBytes, "bytes under keys that are not read")
 }

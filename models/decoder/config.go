@@ -44,22 +44,16 @@ type Windows struct {
 	First int      `json:"max_window_layers"`
 }
 
-const (
-	// maxHeads keeps the product of the heads and their width from overflowing
-	// into one that fits the files.
-	maxHeads = 1 << 16
-	// maxLayers bounds the time to build a model that has no files to contradict it.
-	maxLayers = 1 << 12
-)
+// maxCount is far above any model's layers or heads. It keeps the product of
+// the heads and their width from overflowing into one that fits the files.
+const maxCount = 1 << 16
 
 // resolve checks a config and fills in its defaults.
 func (c *Config) resolve() error {
 	c.KVHeads = cmp.Or(c.KVHeads, &c.Heads)
 	switch kvHeads := *c.KVHeads; {
-	case c.Layers < 1 || c.Layers > maxLayers:
-		return fmt.Errorf("num_hidden_layers must be from 1 to %d, not %d", maxLayers, c.Layers)
-	case c.Heads < 1 || c.Heads > maxHeads:
-		return fmt.Errorf("num_attention_heads must be from 1 to %d, not %d", maxHeads, c.Heads)
+	case min(c.Heads, c.Layers) < 1 || max(c.Heads, c.Layers) > maxCount:
+		return fmt.Errorf("num_attention_heads and num_hidden_layers must be from 1 to %d, not %d and %d", maxCount, c.Heads, c.Layers)
 	case kvHeads < 1 || c.Heads%kvHeads != 0:
 		return fmt.Errorf("num_key_value_heads (%d) must divide num_attention_heads (%d)", kvHeads, c.Heads)
 	}

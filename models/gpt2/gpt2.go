@@ -28,9 +28,6 @@ type config struct {
 	Tied         bool              `json:"tie_word_embeddings"`
 }
 
-// maxLayers bounds the time to build a model that has no files to contradict it.
-const maxLayers = 1 << 12
-
 // Model is one rank's part of a GPT-2.
 type Model struct {
 	config            config
@@ -62,8 +59,8 @@ func New(r *mesh.Rank, ckpt *checkpoint.Checkpoint, p layers.Precision) (*Model,
 	if err := cmp.Or(ckpt.Config(&c), ckpt.Config(&aliases)); err != nil {
 		return nil, err
 	}
-	if c.Layers < 1 || c.Layers > maxLayers || c.Heads < 1 || c.Hidden%c.Heads != 0 {
-		return nil, fmt.Errorf("config.json: n_layer (%d) must be from 1 to %d, and n_head (%d) must divide n_embd (%d)", c.Layers, maxLayers, c.Heads, c.Hidden)
+	if c.Layers < 1 || c.Heads < 1 || c.Hidden%c.Heads != 0 {
+		return nil, fmt.Errorf("config.json: n_layer (%d) must be positive, and n_head (%d) must divide n_embd (%d)", c.Layers, c.Heads, c.Hidden)
 	}
 	if c.Eps < 0 {
 		return nil, fmt.Errorf("config.json: layer_norm_epsilon must not be negative, but is %v", c.Eps)
