@@ -29,7 +29,8 @@ func TestAcrossHosts(t *testing.T) {
 func TestThroughNCCL(t *testing.T) {
 	meshtest.ThroughNCCL(t, []meshtest.Layout{{1, 1}}, suite...)
 	// Processes take turns on a card, so four are too slow for it all.
-	meshtest.ThroughNCCL(t, []meshtest.Layout{{2, 2}}, "TestRandomCalls", "TestTheOtherAxisKeepsItsPlacement", "TestSubtotalsBeyondTheType")
+	meshtest.ThroughNCCL(t, []meshtest.Layout{{2, 2}},
+		"TestRandomCalls", "TestTheOtherAxisKeepsItsPlacement", "TestSubtotalsBeyondTheType", "TestCompressionStaysWithinItsBound")
 }
 
 // What the first ranks add up to does not fit the type, though the result does.

@@ -107,12 +107,7 @@ func (c *connected) cause(own error) (aborted error) {
 }
 
 // AllocSparse implements [Sparse].
-func (c *connected) AllocSparse(bytes int) (Ptr, error) {
-	if sparse, ok := c.Device.(Sparse); ok {
-		return sparse.AllocSparse(bytes)
-	}
-	return c.Alloc(bytes)
-}
+func (c *connected) AllocSparse(bytes int) (Ptr, error) { return AllocSparse(c.Device, bytes) }
 
 func (c *connected) Close() error { return errors.Join(c.network.Close(), c.Device.Close()) }
 

@@ -9,11 +9,11 @@ import (
 )
 
 // A stage is the work on one host between two trips over the network. For each
-// tile the members make the moves before, meet, and make the rest.
+// tile the members make the moves before, meet, and make the rest list by list.
 type stage struct {
-	before, between, after []device.Move
-	longest                int // elements; the same on the whole host
-	private                int // areas in use
+	before, combine, encode, after []device.Move
+	longest                        int // elements; the same on the whole host
+	private                        int // areas in use
 }
 
 // tiling is how all stages of a call use the host's pool. How a codec's blocks lie
@@ -78,11 +78,12 @@ func (x *crossing) fetch(s *stage, parcel device.Operand, count int) device.Oper
 
 // store adds a move whose destination may be a parcel.
 func (x *crossing) store(s *stage, move device.Move, dst device.Operand) {
-	if move.Dst = []device.Operand{dst}; dst.Codec != 0 {
-		move.Dst[0] = x.privateArea(s, dst)
-		s.after = append(s.after, copying(move.Dst[0], dst, move.Count))
+	if move.Dst = []device.Operand{dst}; dst.Codec == 0 {
+		s.combine = append(s.combine, move)
+		return
 	}
-	s.between = append(s.between, move)
+	move.Dst[0] = x.privateArea(s, dst)
+	s.encode, s.after = append(s.encode, move), append(s.after, copying(move.Dst[0], dst, move.Count))
 }
 
 func (x *crossing) local(move device.Move) {
@@ -98,7 +99,7 @@ func (x *crossing) local(move device.Move) {
 func (x *crossing) run(s *stage, meet bool) {
 	home := x.span.Local
 	if (!meet || len(home.Ranks) == 1) && !x.Wire.Compresses() {
-		for _, move := range slices.Concat(s.before, s.between) {
+		for _, move := range slices.Concat(s.before, s.combine) {
 			x.local(move)
 		}
 		return
@@ -118,11 +119,13 @@ func (x *crossing) run(s *stage, meet bool) {
 	transfer(s.before)
 	b.meet(device.Barrier, device.FirstRound)
 	b.meet(device.Scattered, device.LaterRounds)
-	transfer(s.between)
-	if s.after != nil {
-		// A signal to nobody only orders this lane's moves.
-		b.add(device.Step{Kind: device.Signal, Semaphore: device.Gathered, Peers: 1 << home.Me})
-		transfer(s.after)
+	transfer(s.combine)
+	for _, moves := range [...][]device.Move{s.encode, s.after} {
+		if moves != nil {
+			// A signal to nobody only orders this lane's moves.
+			b.add(device.Step{Kind: device.Signal, Semaphore: device.Gathered, Peers: 1 << home.Me})
+			transfer(moves)
+		}
 	}
 	b.out.Call, b.out.SlotBytes, b.out.Tiles = x.call, x.slotBytes, max(1, ceil(s.longest, x.tile))
 	b.out.Lanes = min(x.lanes, b.out.Tiles)
