@@ -20,6 +20,7 @@ import side_by_side
 
 HERE = os.path.dirname(os.path.abspath(__file__))
 PREFILL, CONTEXT, LONG_CONTEXT = 512, 16, 4096  # tokens
+READS, MULTIPLY_ADDS = 0, 1  # the lines that limits.c prints
 PROMPT, ANSWER = "The capital of France is", " Paris"
 
 
@@ -56,11 +57,18 @@ class Bench:
             make(path)
         return path
 
-    def _limits(self):
-        """Bytes read, and operations, a second."""
-        build = ["cc", "-O3", "-march=native", "-ffp-contract=fast", "-fopenmp", os.path.join(HERE, "limits.c"), "-o"]
-        program = self._cached("limits", lambda path: subprocess.check_call([*build, path]))
-        return [1e9 * float(v) for v in subprocess.check_output([program], env=os.environ | {"OMP_NUM_THREADS": str(self.threads)}).split()]
+    def _limits(self, line, cost):
+        """Tokens/s at the best rate in a line of limits.c, and at the mean, which is lower on a machine that is shared."""
+        program = os.path.join(self.args.scratch, "limits")
+        subprocess.check_call(["cc", "-O3", "-march=native", "-ffp-contract=fast", "-fopenmp", os.path.join(HERE, "limits.c"), "-o", program])
+        rates = []
+
+        def best():
+            output = subprocess.check_output([program], env=os.environ | {"OMP_NUM_THREADS": str(self.threads)})
+            rates[:] = [1e9 * float(rate) / cost for rate in output.splitlines()[line].split()]
+            return rates[0]
+
+        return {"limit": best, "limit, sustained": lambda: rates[1]}
 
     def _weft_decode(self, shape, *flags, context=CONTEXT, threads=None):
         flags += ("--threads", str(threads or self.threads))
@@ -109,7 +117,7 @@ class Bench:
         return "tokens/s", {
             "weft": self._weft_decode(shape, *flags),
             **self._llama(shape, kind, lambda model: model.decode(CONTEXT, shape.tokens)),
-            "limit": lambda: self._limits()[0] / shape.decode_bytes(weight_bytes, CONTEXT),
+            **self._limits(READS, shape.decode_bytes(weight_bytes, CONTEXT)),
         }
 
     def decode(self, shape):
@@ -123,7 +131,7 @@ class Bench:
             "weft": lambda: side_by_side.generate(self.args.weft, shape.folder, PREFILL, 1, "--threads", str(self.threads))["prefill_tokens_per_s"],
             **self._llama(shape, llama_peer.BF16, lambda model: model.prefill(PREFILL)),
             **self._transformers(shape),
-            "limit": lambda: self._limits()[1] / shape.prefill_operations(),
+            **self._limits(MULTIPLY_ADDS, shape.prefill_operations()),
         }
 
     def ranks(self, shape):
@@ -216,7 +224,7 @@ def main():
         parser.error(f"there is no row {unknown[0]}: choose from {', '.join(ROWS)}")
     print("llama-cpp-python", llama_peer.api.__version__, llama_peer.api.llama_print_system_info().decode(), file=sys.stderr)
     with tempfile.TemporaryDirectory() as scratch:
-        args.cache = args.cache or scratch
+        args.scratch, args.cache = scratch, args.cache or scratch
         os.makedirs(args.cache, exist_ok=True)
         for row in args.rows or ROWS:
             (method, shape, rounds), bench = ROWS[row], Bench(args)

@@ -1,5 +1,5 @@
-// The machine's ceilings on all of OpenMP's threads, each the best of 20 passes: the rate of reading 270 MiB in GB/s,
-// which bounds decode, and of float32 multiply-adds in GFLOP/s, which bounds prefill.
+// The machine's ceilings on all of OpenMP's threads, a line each: the rate of reading 270 MiB in GB/s, which bounds
+// decode, and of float32 multiply-adds in GFLOP/s, which bounds prefill. A line has the best of 20 passes, and their mean.
 // Build with -O3 -march=native -ffp-contract=fast -fopenmp.
 #include <omp.h>
 #include <stdio.h>
@@ -37,18 +37,20 @@ static double multiply_add(void) {
   return 2.0 * LANES * CHAINS * STEPS * omp_get_max_threads();
 }
 
-static double best(double (*pass)(void)) {
-  double top = 0;
+static void report(double (*pass)(void)) {
+  double best = 0, work = 0, seconds = 0;
   for (int i = 0; i < 20; i++) {
-    double start = omp_get_wtime(), work = pass(), rate = work / (omp_get_wtime() - start);
-    if (rate > top) top = rate;
+    double start = omp_get_wtime(), done = pass(), took = omp_get_wtime() - start;
+    if (done / took > best) best = done / took;
+    work += done, seconds += took;
   }
-  return top / 1e9;
+  printf("%.2f %.2f\n", best / 1e9, work / seconds / 1e9);
 }
 
 int main(void) {
   words = aligned_alloc(64, 8L * WORDS);
 #pragma omp parallel for
   for (long i = 0; i < WORDS; i++) words[i] = i;
-  printf("%.2f %.2f\n", best(read_words), best(multiply_add));
+  report(read_words);
+  report(multiply_add);
 }

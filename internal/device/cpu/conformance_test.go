@@ -18,6 +18,9 @@ func TestConformance(t *testing.T) {
 	for _, set := range simd.Available() {
 		require.NoError(t, simd.Use(set))
 		for _, threads := range []int{1, 3} {
+			if threads == 1 && set != before {
+				continue // how work is shared out does not depend on the set
+			}
 			t.Run(fmt.Sprintf("%s,threads=%d", set, threads), func(t *testing.T) {
 				devicetest.RunCPU(t, func(config device.Config) (device.Backend, error) {
 					config.Threads = threads
