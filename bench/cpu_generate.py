@@ -192,7 +192,7 @@ ROWS = {
     "prefill-1b": (Bench.prefill, LARGE, 1),
     "ranks-1b": (Bench.ranks, LARGE, 3),
     "context-135m": (Bench.context, SMALL, 2),
-    "first-token": (Bench.first_token, SMALL, 7),
+    "first-token": (Bench.first_token, SMALL, 5),
     "allocations": (Bench.allocations, SMALL, 1),
 }
 
@@ -215,7 +215,7 @@ def main():
     parser.add_argument("rows", nargs="*", metavar="ROW", help="of " + ", ".join(ROWS) + " (default: all)")
     parser.add_argument("--weft", default="weft", help="the weft binary")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--rounds", type=int, help="for every row (default: from 1 to 7, by its cost)")
+    parser.add_argument("--rounds", type=int, help="for every row (default: from 1 to 5, by its cost)")
     parser.add_argument("--cache", help="a folder that keeps the peers' files, 4.5 GB, between runs on one machine")
     parser.add_argument("--smollm", help="a folder that holds SmolLM2-135M-Instruct (default: the Hugging Face cache)")
     parser.add_argument("--json", action="store_true", help="print one object for each figure")
