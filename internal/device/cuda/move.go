@@ -206,7 +206,7 @@ func (w *work) local(op *device.Local) {
 		teams := shape.Threads / int(m.Team)
 		m.Tile = teams * max(ceil(m.Count, waves*resident/int(m.Team)*w.card.Multiprocessors), 1)
 		if m.Tile == teams {
-			arg.RowsAhead = int32(w.card.Multiprocessors * resident / int(m.Team) / 4)
+			arg.RowsAhead = int32(w.card.Multiprocessors*resident/int(m.Team)*3/4) / (m.Sources + 1) // any more would not stay cached
 		}
 	}
 	shape.Blocks = ceil(m.Count, m.Tile)

@@ -57,31 +57,59 @@ template <int T, Access HOW, int BATCH> struct RowMover {
     UNROLL for (int u = 0; u < ROW_PACKS; u++) Pack<T>::encode(v + 8 * u).decode(v + 8 * u);
   }
 
-  INLINE void gather() {
-    Pack<T> residual[ROW_PACKS];
-    if (has(RESIDUAL)) {
-      char* at[ROW_PACKS];
-      find(operands[RESIDUAL], BITS_OF<T>, at);
-      UNROLL for (int u = 0; u < ROW_PACKS; u++) residual[u] = Pack<T>::template load<HOW>(at[u], counts[u], STREAMS);
+  using Packs = Pack<T>[ROW_PACKS];
+
+  INLINE void load(const Operand& o, Packs& packs, bool wanted = true) const {
+    char* at[ROW_PACKS];
+    find(o, BITS_OF<T>, at);
+    UNROLL for (int u = 0; u < ROW_PACKS; u++) packs[u] = Pack<T>::template load<HOW>(at[u], wanted ? counts[u] : 0, STREAMS);
+  }
+
+  INLINE void add(const Packs& packs) {
+    float x[N];
+    UNROLL for (int u = 0; u < ROW_PACKS; u++) packs[u].decode(x + 8 * u);
+    UNROLL for (int i = 0; i < N; i++) v[i] += x[i];
+  }
+
+  template <int S> static constexpr int AT_ONCE = HOW != VECTORS || WIDE || IS_CODE<S> ? 1 : BATCH * 2 / SIZE_OF<S>;
+
+  // No load of a batch is behind a branch, or the compiler would move it to after
+  // the sum of those before it.
+  INLINE void sumSources() {
+    const Operand* src = operands + ROW_OPERANDS;
+    Packs packs[AT_ONCE<T>];
+    if (m.sources == 1) {
+      load(src[0], packs[0]);
+      UNROLL for (int u = 0; u < ROW_PACKS; u++) packs[0][u].decode(v + 8 * u);
+      return;
     }
-    withSource(LEAN ? T : m.srcType, [&](auto t) {
-      constexpr int AT_ONCE = HOW != VECTORS || WIDE || IS_CODE<t.type> ? 1 : BATCH * 2 / SIZE_OF<t.type>;
-      combinePacks<t.type, 8, AT_ONCE, HOW>(m, LEAN ? SUM : m.reduce, operands + ROW_OPERANDS, counts, finder(), v);
-    });
-    if (!LEAN) finishMean(m, v);
+    UNROLL for (int i = 0; i < N; i++) neutral(SUM, v[i]);
+    ROLLED for (int s = 0; s < m.sources; s += AT_ONCE<T>) {
+      UNROLL for (int b = 0; b < AT_ONCE<T>; b++) load(src[min(s + b, m.sources - 1)], packs[b], s + b < m.sources);
+      UNROLL for (int b = 0; b < AT_ONCE<T>; b++)
+        if (s + b < m.sources) add(packs[b]);
+    }
+    round();
+  }
+
+  INLINE void combineSources() {
+    withSource(m.srcType, [&](auto t) { combinePacks<t.type, 8, AT_ONCE<t.type>, HOW>(m, operands + ROW_OPERANDS, counts, finder(), v); });
+    finishMean(m, v);
     if (SOURCES >> I8 & 1 && has(SRC_SCALES)) {
       UNROLL for (int u = 0; u < ROW_PACKS; u++) {
         float by = counts[u] > 0 ? readScale(m.codes, scalesOf(operands[SRC_SCALES]), groupOf(columnOf(u), m.group)) : 1;
         UNROLL for (int i = 0; i < 8; i++) v[8 * u + i] *= by;
       }
     }
-    if (!LEAN || m.sources > 1) round();
-    if (has(RESIDUAL)) {
-      float x[N];
-      UNROLL for (int u = 0; u < ROW_PACKS; u++) residual[u].decode(x + 8 * u);
-      UNROLL for (int i = 0; i < N; i++) v[i] += x[i];
-      round();
-    }
+    round();
+  }
+
+  INLINE void gather() {
+    Packs residual;
+    if (has(RESIDUAL)) load(operands[RESIDUAL], residual);
+    if constexpr (LEAN) sumSources();
+    else combineSources();
+    if (has(RESIDUAL)) add(residual), round();
   }
 
   INLINE void keepResidual() const {
