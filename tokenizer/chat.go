@@ -31,6 +31,8 @@ func findChatTemplate(dir string, cfg *config, added *addedTokens) *chatTemplate
 	if errors.Is(err, fs.ErrNotExist) {
 		path = filepath.Join(dir, "tokenizer_config.json")
 		source, err = defaultTemplate(cfg.template)
+	} else if err == nil && source == "" {
+		err = errors.New("the file is empty; download it again, or delete it")
 	}
 	if err == nil && source == "" {
 		return nil

@@ -136,6 +136,7 @@ func TestClassSuppliesUnstatedTokens(t *testing.T) {
 func TestBrokenTemplateFailsOnlyChats(t *testing.T) {
 	for _, c := range []struct{ file, content, want string }{
 		{"chat_template.jinja", "a\n{% if %", "line 2"},
+		{"chat_template.jinja", "", "is empty"},
 		{"chat_template.jinja", "\xff", "not UTF-8"},
 		{"tokenizer_config.json", `{"chat_template": "{{ 1 | odd_filter }}"}`, "odd_filter"},
 		{"tokenizer_config.json", `{"chat_template": 5}`, "must be a string"},
