@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/weft/weft/ccl"
 	"github.com/weft/weft/internal/meshtest"
@@ -118,7 +119,7 @@ func sumsUntilItFails(t *testing.T, timeout time.Duration) {
 		x := ones(r, 1<<20)
 		for i := 0; r.Sync() == nil; i++ {
 			if ccl.AllReduce(x, mesh.All).Free(); i == 2 {
-				fmt.Println("under way as process", os.Getpid())
+				fmt.Println("under way")
 			}
 		}
 		return nil
@@ -157,7 +158,6 @@ func TestAHostThatIsLost(t *testing.T) {
 				}
 				cluster.Cut(host)
 				awaitOutput(t, output, "timed out after 3s waiting for rank", 4)
-				t.Logf("%s", meshtest.Must(os.ReadFile(output)))
 				require.Eventually(t, func() bool { return cluster.Running(0)+cluster.Running(1) == 0 }, time.Minute, 10*time.Millisecond)
 			})
 		}
@@ -220,10 +220,19 @@ func TestARankThatNeverStartsMPI(t *testing.T) {
 
 // The ranks of every test host run on the same cores, until they are bound.
 func TestThreadsFollowTheBinding(t *testing.T) {
+	var allowed unix.CPUSet
+	require.NoError(t, unix.SchedGetaffinity(0, &allowed))
+	var cores []string
+	for core := range 1024 {
+		if allowed.IsSet(core) {
+			cores = append(cores, fmt.Sprint(core))
+		}
+	}
+	bind := `exec taskset --cpu-list $(echo $0 | cut -d, -f$((PMI_RANK + 1))) "$@"`
 	for name, c := range map[string]struct {
 		wrapper []string
 		links   int
-	}{"shared": {nil, 3}, "bound": {[]string{"sh", "-c", `exec taskset --cpu-list $PMI_RANK "$@"`, "bind"}, 6}} {
+	}{"shared": {nil, 3}, "bound": {[]string{"sh", "-c", bind, strings.Join(cores, ",")}, 6}} {
 		t.Run(name, func(t *testing.T) {
 			if meshtest.Launched() {
 				runtime.GOMAXPROCS(6)
@@ -233,7 +242,7 @@ func TestThreadsFollowTheBinding(t *testing.T) {
 				return
 			}
 			cluster := meshtest.NewCluster(t, meshtest.MPICH, 1, 1)
-			if runtime.NumCPU() < 2 {
+			if len(cores) < 2 {
 				t.Skip("needs two cores")
 			}
 			output, err := cluster.Run(append(c.wrapper, meshtest.Command(t)...)...)

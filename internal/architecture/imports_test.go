@@ -23,7 +23,7 @@ const module = "github.com/weft/weft/"
 // its own. A name covers its sub-packages, which may import each other, and
 // "/*" makes each folder in it a name of its own. The longest match counts.
 var rows = [][]string{
-	{"internal/architecture", "internal/meshtest", "internal/device/devicetest"}, // on top, so that only tests import them
+	{"docs", "internal/architecture", "internal/meshtest", "internal/device/devicetest"}, // on top, so that only tests import them
 	{"cmd/weft", "examples/*"},
 	{"plan"},
 	{"models"},
@@ -37,6 +37,7 @@ var rows = [][]string{
 	{"quant"},
 	{"tensor"},
 	{"mesh"},
+	{"internal/trace"},
 	{"internal/schedule"},
 	{"internal/core"},
 	{"internal/mpi", "internal/nccl"},

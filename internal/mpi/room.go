@@ -268,10 +268,12 @@ func (r *Room) collect(in *inbox) (came bool, err error) {
 // watch tells the others if the neighbour has died. It tells rank 0 alone, unless
 // that is who.
 func (r *Room) watch() {
-	if r.gone[r.neighbour] || r.leaving || time.Since(r.looked) < longestNap {
+	if r.neighbour == r.me || r.gone[r.neighbour] || r.leaving || time.Since(r.looked) < longestNap {
 		return
 	}
-	if r.looked = time.Now(); !errors.Is(unix.Kill(r.cards[r.neighbour].Pid, 0), unix.ESRCH) {
+	// Unlike a signal, this tells of one that the launcher has yet to reap.
+	_, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", r.cards[r.neighbour].Pid))
+	if r.looked = time.Now(); !errors.Is(err, os.ErrNotExist) {
 		return
 	}
 	f, to := process.Frame{From: r.neighbour, Kind: process.Gone, Payload: []byte("dead")}, []int{0} // so it wants no answer
