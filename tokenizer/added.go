@@ -3,7 +3,6 @@ package tokenizer
 import (
 	"fmt"
 	"strings"
-	"time"
 	"unicode"
 	"unicode/utf8"
 )
@@ -47,7 +46,7 @@ func newAddedTokens(list []addedToken, model *bpe, norm normalizer) (*addedToken
 		}
 		token.form = token.Content
 		if token.isNormalized() {
-			p, err := norm.apply(piece{token.Content, true, deadline.Add(time.Duration(bytes) * patternTimePerByte)})
+			p, err := norm.apply(piece{token.Content, true, deadline})
 			if err != nil {
 				return nil, err
 			}

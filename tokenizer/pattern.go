@@ -72,15 +72,20 @@ func regular(expr string) (pattern, error) {
 			return nil, fmt.Errorf("%s in the pattern %s is not supported; tokenize elsewhere and pass the ids", m[1], expr)
 		}
 	}
-	re, err := regexp2.Compile(expr, regexp2.Multiline)
+	short, err := regexp2.Compile(expr, regexp2.Multiline)
 	if err != nil {
 		return nil, fmt.Errorf("a pattern is not supported: %w", err)
 	}
-	re.MatchTimeout = patternTime
+	// The timeout belongs to the expression, so long texts have one of their own.
+	long := regexp2.MustCompile(expr, regexp2.Multiline)
+	short.MatchTimeout, long.MatchTimeout = patternTime, longMatchTime
 	tooSlow := fmt.Errorf("the pattern %s in tokenizer.json ran out of time on this text; encode it in parts, or repair the pattern", expr)
 
 	return func(p piece, match func(start, end int) error) error {
-		runes := []rune(p.text)
+		re, runes := short, []rune(p.text)
+		if len(p.text) > maxStringBytes {
+			re = long
+		}
 		index, offset := 0, 0
 		offsetOf := func(i int) int {
 			for ; index < i; index++ {

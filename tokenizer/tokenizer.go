@@ -47,7 +47,8 @@ const (
 	maxSteps           = 64
 
 	patternTime        = 2 * time.Second
-	patternTimePerByte = 10 * time.Microsecond
+	longMatchTime      = 10 * time.Second // for one match in more than maxStringBytes
+	patternTimePerByte = 50 * time.Microsecond
 )
 
 // A Tokenizer converts between text and token ids. It is safe for concurrent
