@@ -38,13 +38,15 @@ def report(row, results):
 
 
 def all_reduce(args, scratch):
-    peers = {"bare sum": [build("cc", "shared_sum.c", os.path.join(scratch, "sum"))]}
+    floor, peers = build("cc", "shared_sum.c", os.path.join(scratch, "sum")), {}
     for i, (name, compiler, launcher) in enumerate(args.mpi or DEBIAN):
         peers[name] = [launcher, "--bind-to", "core", "-n", 2, build(compiler, "mpi_allreduce.c", os.path.join(scratch, f"mpi{i}"))]
     ways = {f"weft, {name}": ["--algorithm", name] for name in ALGORITHMS} | {"weft": [], "weft, in-heap": ["--in-heap"]}
     for size in args.bytes:
         runners = {name: lambda flags=flags: weft(args, "allreduce", "--bytes", size, *flags)["median_us"] for name, flags in ways.items()}
-        runners |= {name: lambda command=command: float(output(*command, size).split()[-1]) for name, command in peers.items()}
+        runners["bare sum"] = lambda: float(output(floor, size).split()[-1])
+        calls = min(max((128 << 20) // size, 10), 2000)  # as many as weft times
+        runners |= {name: lambda command=command: json.loads(output(*command, size, calls))["median_us"] for name, command in peers.items()}
         report(f"allreduce-{size}", side_by_side.in_turn(runners, args.rounds))
 
 
