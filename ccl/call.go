@@ -96,6 +96,7 @@ func (c *call) exchange(out, x *core.Tensor) {
 		s.InHeap = false // peers would read it while it changes
 	}
 	s.Run(r, device.Buffers{device.Input: src, device.Output: dst})
+	c.Queued = s.Queued
 }
 
 // exchangeScales follows the codes. A row's scale is replicated over the ranks

@@ -11,8 +11,16 @@ import (
 // AllReduce sums a tensor that is partial along the axis, and gives every rank
 // there the result.
 func AllReduce(x *tensor.Tensor, axis mesh.Axis, options ...Options) *tensor.Tensor {
-	c := begin("ccl.AllReduce", schedule.AllReduce, x, core.AxisOf(axis), options)
-	return c.reduce(core.Along{})
+	const op = "ccl.AllReduce"
+	if repeat(op, x, core.AxisOf(axis), options) {
+		return options[0].Into
+	}
+	c := begin(op, schedule.AllReduce, x, core.AxisOf(axis), options)
+	out := c.reduce(core.Along{})
+	if c.into != nil && c.Queued != nil {
+		c.x.Rank.LastSum = core.Repeat{Request: requestOf(c.x, c.Axis, &options[0]), Op: c.Queued}
+	}
+	return out
 }
 
 // ReduceScatter sums a tensor that is partial along the shard's axis, and

@@ -1,6 +1,8 @@
 package mesh
 
 import (
+	"go.uber.org/zap"
+
 	"cmp"
 	"fmt"
 	"strconv"
@@ -78,6 +80,13 @@ type Config struct {
 	// threads, at some cost in speed. It needs the CPU and a mesh of one column,
 	// and rules out wire formats. See docs/exact.md.
 	Exact bool
+	// Logger is told of start-up, at debug level of each new collective's
+	// algorithm, and of the first fault. By default nothing is logged.
+	Logger *zap.Logger
+	// Trace records every operation for [Mesh.WriteTrace]. Each is waited for, and
+	// captures replay one by one, which slows a GPU down. A mesh keeps its first
+	// 524,288 operations.
+	Trace bool
 }
 
 const (
@@ -93,6 +102,7 @@ const (
 func (c Config) resolve(job *process.Job) (Config, error) {
 	c.Device = cmp.Or(c.Device, CPU)
 	c.Timeout = cmp.Or(c.Timeout, 5*time.Minute)
+	c.Logger = cmp.Or(c.Logger, zap.NewNop())
 	c.HeapBytes = cmp.Or(c.HeapBytes, core.DefaultHeapBytes)
 	limit := device.MaxRanks
 	if c.Device == Meta {

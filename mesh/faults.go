@@ -1,6 +1,8 @@
 package mesh
 
 import (
+	"go.uber.org/zap"
+
 	"context"
 	"errors"
 	"fmt"
@@ -35,6 +37,7 @@ const notice = 2 * time.Second
 // faults keeps a mesh's first cause of failure, and where ranks were waiting.
 type faults struct {
 	timeout time.Duration
+	logger  *zap.Logger
 	peers   *peers        // if ranks are processes
 	known   chan struct{} // closed once there is a cause
 	unheard atomic.Bool   // the room did not answer, so nothing more will come from it
@@ -46,8 +49,8 @@ type faults struct {
 	waits    map[int]string
 }
 
-func newFaults(timeout time.Duration) *faults {
-	return &faults{timeout: timeout, known: make(chan struct{}), waits: map[int]string{}}
+func newFaults(timeout time.Duration, logger *zap.Logger) *faults {
+	return &faults{timeout: timeout, logger: logger, known: make(chan struct{}), waits: map[int]string{}}
 }
 
 // watch says where the back end's waits look for a fault, or nil once it closes.
@@ -81,6 +84,9 @@ func (f *faults) settle(err error) {
 		f.cause = err
 		f.abort()
 		close(f.known)
+		if !errors.Is(err, ErrClosed) {
+			f.logger.Error("mesh failed", zap.Error(err))
+		}
 	} else if errors.Is(f.cause, errUnexplained) && !errors.Is(err, ErrClosed) {
 		f.cause = err
 	}

@@ -1,6 +1,10 @@
 package mesh
 
 import (
+	"go.uber.org/zap"
+
+	"github.com/weft/weft/internal/trace"
+
 	"cmp"
 	"errors"
 	"fmt"
@@ -32,7 +36,7 @@ func Open(config Config) (*Mesh, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Mesh{config: config, faults: newFaults(config.Timeout), turn: make(chan struct{}, 1)}
+	m := &Mesh{config: config, faults: newFaults(config.Timeout, config.Logger), turn: make(chan struct{}, 1)}
 	m.returned, m.close = make(chan int, m.Size()), sync.OnceValue(m.shutDown)
 	if err := m.start(job); err != nil {
 		if cause := m.faults.first(); cause != nil && !errors.Is(cause, ErrClosed) {
@@ -105,6 +109,9 @@ func (m *Mesh) start(job *process.Job) (err error) {
 			}
 		}
 	}
+	c.Logger.Info("mesh opened", zap.Stringer("shape", c.Shape), zap.String("device", string(c.Device)), zap.Ints("ranks", s.own),
+		zap.Int("hosts", len(slices.Compact(slices.Sorted(slices.Values(s.hosts))))), zap.String("kernels", simd.Name()),
+		zap.Int("links", s.tuning.Links), zap.Int("heap_bytes", s.regionBytes))
 	return nil
 }
 
@@ -118,6 +125,9 @@ func (m *Mesh) openBackend(job *process.Job, s *site) (err error) {
 	if job != nil && job.Size > 1 {
 		if m.peers, err = join(job, m.faults); err != nil {
 			return err
+		}
+		if job.OwnCores {
+			config.Sharing = 1
 		}
 		if cluster = m.peers.cluster; cluster != nil {
 			s.hosts, config.Sharing = cluster.Hosts(), cluster.Sharing()
@@ -147,6 +157,7 @@ func (m *Mesh) startRanks(s *site) error {
 	for _, id := range s.own {
 		r := &runner{mesh: m, calls: make(chan func(*Rank) error, 1)}
 		r.rank = core.Rank{ID: id, Kind: string(m.config.Device), Tuning: s.tuning, Exact: m.config.Exact, Control: m.backend.Control()}
+		r.rank.Logger = m.config.Logger.With(zap.Int("rank", id))
 		r.rank.Fail = func(err error) error { return m.faults.report(id, err) }
 		m.ranks = append(m.ranks, r)
 		m.exited.Go(func() {
@@ -159,6 +170,10 @@ func (m *Mesh) startRanks(s *site) error {
 			if r.rank.Device, err = m.startDevice(id, s); err != nil {
 				errs <- fmt.Errorf("starting rank %d: %w", id, err)
 				return
+			}
+			if m.config.Trace {
+				r.recorder = trace.NewRecorder(r.rank.Device, m.Size())
+				r.rank.Device = r.recorder
 			}
 			errs <- nil
 			r.serve()

@@ -1,6 +1,8 @@
 package mesh
 
 import (
+	"github.com/weft/weft/internal/trace"
+
 	"errors"
 
 	"github.com/weft/weft/internal/core"
@@ -10,10 +12,11 @@ import (
 
 // runner is the goroutine of one rank.
 type runner struct {
-	mesh  *Mesh
-	rank  core.Rank
-	calls chan func(*Rank) error
-	err   error // from closing its device
+	mesh     *Mesh
+	rank     core.Rank
+	calls    chan func(*Rank) error
+	recorder *trace.Recorder // its device, if it is traced
+	err      error           // from closing its device
 }
 
 func (r *runner) serve() {
@@ -49,5 +52,8 @@ func (r *runner) call(f func(*Rank) error) {
 		rank.Control.Left.Or(1 << rank.ID)
 		r.mesh.returned <- rank.ID
 	}()
+	if r.recorder != nil {
+		defer r.recorder.Step()()
+	}
 	err = f(core.Handle[Rank](rank))
 }

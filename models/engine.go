@@ -3,6 +3,7 @@ package models
 import (
 	"context"
 	"errors"
+	"io"
 	"slices"
 	"sync"
 	"time"
@@ -20,6 +21,8 @@ type engine struct {
 	chunk   int // prompt tokens in one step
 	// Among processes, the one with rank 0 leads and announces each step.
 	leads, announces bool
+	trace            io.Writer
+	traced           sync.Once
 
 	mu      sync.Mutex
 	arrived []*job
@@ -32,8 +35,11 @@ type engine struct {
 	step             step
 }
 
-func startEngine(ranks *mesh.Mesh, workers []*worker, device mesh.Device) *engine {
-	e := &engine{mesh: ranks, workers: workers, chunk: core.PromptChunk(device == mesh.CUDA), wake: make(chan struct{}, 1), done: make(chan struct{})}
+func startEngine(ranks *mesh.Mesh, workers []*worker, opt Options) *engine {
+	e := &engine{
+		mesh: ranks, workers: workers, chunk: core.PromptChunk(opt.Mesh.Device == mesh.CUDA), trace: opt.Trace,
+		wake: make(chan struct{}, 1), done: make(chan struct{}),
+	}
 	local := ranks.LocalRanks()
 	e.leads, e.announces = local[0] == 0, len(local) < ranks.Size()
 	if e.leads {
@@ -78,9 +84,23 @@ func (e *engine) close() error {
 		return errors.Join(e.err, e.mesh.Close())
 	}
 	e.stop(mesh.ErrClosed)
-	err := e.mesh.Close()
+	var err error
+	if e.trace != nil {
+		e.traced.Do(func() { err = e.writeTrace() })
+	}
+	err = errors.Join(err, e.mesh.Close())
 	<-e.done
 	return err
+}
+
+// writeTrace lets the last step end. The empty message, which no step encodes to,
+// has the other processes join in.
+func (e *engine) writeTrace() error {
+	<-e.done
+	if _, err := e.mesh.Announce(context.Background(), nil); err != nil {
+		return err
+	}
+	return e.mesh.WriteTrace(context.Background(), e.trace)
 }
 
 func (e *engine) serve() {
@@ -121,7 +141,9 @@ func (e *engine) follow() {
 	defer close(e.done)
 	for {
 		message, err := e.mesh.Announce(context.Background(), nil)
-		if err == nil {
+		if err == nil && len(message) == 0 {
+			err = e.mesh.WriteTrace(context.Background(), io.Discard)
+		} else if err == nil {
 			e.step = decodeStep(message)
 			err = e.mesh.Do(context.Background(), e.carryOut)
 		}

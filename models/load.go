@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"sync"
 
@@ -39,6 +40,9 @@ type Options struct {
 
 	// RandomWeights needs only config.json. It is for measuring speed.
 	RandomWeights bool
+	// Trace, if set, is given the mesh's trace by [Model.Close], in the process that
+	// leads; see [mesh.Mesh.WriteTrace]. Set it in every process or in none.
+	Trace io.Writer
 	// Progress, if set, follows each download. A total of −1 is not yet known.
 	Progress func(file string, done, total int64)
 }
@@ -67,6 +71,7 @@ func Load(ctx context.Context, name string, opt Options) (_ *Model, err error) {
 	if opt.MaxBatch > maxBatch {
 		return nil, fmt.Errorf("a batch has at most %d requests, not %d", maxBatch, opt.MaxBatch)
 	}
+	opt.Mesh.Trace = opt.Trace != nil
 	// The mesh comes first: a missing GPU should not cost a download.
 	ranks, err := mesh.Open(opt.Mesh)
 	if err != nil {
@@ -105,7 +110,7 @@ func Load(ctx context.Context, name string, opt Options) (_ *Model, err error) {
 	}
 	own := workers[ranks.LocalRanks()[0]]
 	m.context, m.vocabulary = own.config.Context, own.network.Vocabulary()
-	m.engine = startEngine(ranks, workers, opt.Mesh.Device)
+	m.engine = startEngine(ranks, workers, opt)
 	return m, nil
 }
 

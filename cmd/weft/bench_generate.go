@@ -47,7 +47,7 @@ func benchGenerateCommand() *cobra.Command {
 }
 
 func (f *generateFlags) run(c *cobra.Command, args []string) error {
-	opt, err := f.options()
+	opt, err := f.options(c)
 	if err = cmp.Or(err, atLeastOne(c, "prompt-tokens", "max-tokens", "batch", "runs")); err != nil {
 		return err
 	}

@@ -46,7 +46,7 @@ func (f *operationFlags) register(c *cobra.Command) {
 
 // measureEach opens the mesh, and prints the result for each size.
 func (f *operationFlags) measureEach(c *cobra.Command, measure func(trial, message) (operationResult, error)) error {
-	opt, err := f.options()
+	opt, err := f.options(c)
 	if err != nil {
 		return err
 	}

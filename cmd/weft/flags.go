@@ -1,6 +1,9 @@
 package main
 
 import (
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
 	"errors"
 	"fmt"
 	"time"
@@ -15,11 +18,11 @@ import (
 
 // sharedFlags is what every command that opens a mesh takes.
 type sharedFlags struct {
-	mesh, device, dtype, algorithm, wire string
-	quant                                quantFlags
-	threads                              int
-	timeout                              time.Duration
-	json, exact                          bool
+	mesh, device, dtype, algorithm, wire, log string
+	quant                                     quantFlags
+	threads                                   int
+	timeout                                   time.Duration
+	json, exact                               bool
 }
 
 func (f *sharedFlags) register(c *cobra.Command) {
@@ -31,6 +34,7 @@ func (f *sharedFlags) register(c *cobra.Command) {
 	flags.StringVar(&f.algorithm, "algorithm", "auto", "for sums across ranks: auto, one-shot, two-shot, ring or line")
 	flags.StringVar(&f.wire, "wire", "plain", "what sums across ranks travel as: plain, f16, bf16, q8, q6 or q4")
 	flags.DurationVar(&f.timeout, "timeout", 5*time.Minute, "the longest that a rank waits for another")
+	flags.StringVar(&f.log, "log", "", "log to standard error: error for faults, info for start-up too, debug for algorithms too")
 	flags.BoolVar(&f.json, "json", false, "print the result as JSON")
 }
 
@@ -42,13 +46,21 @@ func (f *sharedFlags) registerForModel(c *cobra.Command) {
 }
 
 // options turns the flags into everything that they decide.
-func (f *sharedFlags) options() (opt models.Options, err error) {
+func (f *sharedFlags) options(c *cobra.Command) (opt models.Options, err error) {
 	opt.Mesh = mesh.Config{Device: mesh.Device(f.device), Threads: f.threads, Timeout: f.timeout, Exact: f.exact}
 	if opt.Mesh.Device != mesh.CPU && opt.Mesh.Device != mesh.CUDA {
 		return opt, fmt.Errorf("--device %q: use cpu or cuda", f.device)
 	}
 	if f.timeout <= 0 {
 		return opt, errors.New("--timeout must be positive")
+	}
+	if f.log != "" {
+		level, err := zapcore.ParseLevel(f.log)
+		if err != nil {
+			return opt, fmt.Errorf("--log %q: use error, info or debug", f.log)
+		}
+		lines := zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig())
+		opt.Mesh.Logger = zap.New(zapcore.NewCore(lines, zapcore.Lock(zapcore.AddSync(c.ErrOrStderr())), level))
 	}
 	if f.mesh != "" {
 		if opt.Mesh.Shape, err = mesh.ParseShape(f.mesh); err != nil {

@@ -12,6 +12,7 @@ import (
 
 func launchCommand() *cobra.Command {
 	var ranks int
+	var bind bool
 	c := &cobra.Command{
 		Use:   "launch -n N -- PROGRAM [ARGS...]",
 		Short: "Start N processes on this host as one mesh",
@@ -25,12 +26,13 @@ func launchCommand() *cobra.Command {
 			signal.Notify(signals, process.Forwarded...)
 			defer signal.Stop(signals)
 			return process.Launch(process.Options{
-				Ranks: ranks, Command: args, Signals: signals,
+				Ranks: ranks, Command: args, Bind: bind, Signals: signals,
 				Stdin: c.InOrStdin(), Stdout: c.OutOrStdout(), Stderr: c.ErrOrStderr(),
 			})
 		},
 	}
 	c.Flags().IntVarP(&ranks, "ranks", "n", 0, "the number of processes, from 1 to 64")
+	c.Flags().BoolVar(&bind, "bind", true, "give each process its own share of the cores, if there are enough")
 	c.Flags().SetInterspersed(false)
 	return c
 }

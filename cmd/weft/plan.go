@@ -71,7 +71,7 @@ func refuseOthers(c *cobra.Command, mode string, flags ...string) error {
 }
 
 func (f *planFlags) run(c *cobra.Command, args []string) error {
-	opt, err := f.options()
+	opt, err := f.options(c)
 	if err != nil {
 		return err
 	}

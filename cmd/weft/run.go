@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -28,9 +29,9 @@ const (
 
 type runFlags struct {
 	sharedFlags
-	request     models.Request
-	ids, logits string
-	context     int
+	request            models.Request
+	ids, logits, trace string
+	context            int
 }
 
 func runCommand() *cobra.Command {
@@ -58,6 +59,7 @@ func runCommand() *cobra.Command {
 	flags.BoolVar(&f.request.IgnoreEOS, "ignore-eos", false, "carry on past an end-of-sequence token")
 	flags.StringVar(&f.ids, "ids", "", "the prompt as token ids, such as 1,2,3; needs no tokenizer")
 	flags.StringVar(&f.logits, "logits", "", "write the prompt's logits to this `FILE`, as a float32 .npy")
+	flags.StringVar(&f.trace, "trace", "", "write each rank's operations and waits to this `FILE`, for Perfetto")
 	flags.IntVar(&f.context, "context", 0, "the most tokens in prompt and continuation (default: the model's, up to 32768)")
 	return c
 }
@@ -97,7 +99,7 @@ func (f *runFlags) parse(c *cobra.Command, args []string) error {
 }
 
 func (f *runFlags) run(c *cobra.Command, args []string) error {
-	opt, err := f.options()
+	opt, err := f.options(c)
 	if err = cmp.Or(err, f.parse(c, args)); err != nil {
 		return err
 	}
@@ -106,6 +108,10 @@ func (f *runFlags) run(c *cobra.Command, args []string) error {
 		name = args[0]
 	}
 	opt.Context, opt.MaxBatch, opt.Progress = f.context, 1, downloadBars(c.ErrOrStderr())
+	var trace bytes.Buffer
+	if f.trace != "" {
+		opt.Trace = &trace
+	}
 	m, err := models.Load(c.Context(), name, opt)
 	if err != nil {
 		return err
@@ -113,7 +119,16 @@ func (f *runFlags) run(c *cobra.Command, args []string) error {
 	if !m.Leads() {
 		return m.Close() // which serves rank 0 until it is done
 	}
-	defer m.Close()
+	if err := cmp.Or(f.generate(c, m), m.Close()); err != nil {
+		return err
+	}
+	return save("--trace", f.trace, func(w io.Writer) error {
+		_, err := trace.WriteTo(w)
+		return err
+	})
+}
+
+func (f *runFlags) generate(c *cobra.Command, m *models.Model) error {
 	if f.logits != "" {
 		if err := writeLogits(c.Context(), m, f.request, f.logits); err != nil {
 			return err

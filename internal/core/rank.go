@@ -6,6 +6,8 @@
 package core
 
 import (
+	"go.uber.org/zap"
+
 	"errors"
 	"fmt"
 	"runtime/debug"
@@ -63,6 +65,8 @@ type Rank struct {
 	Heap      Heap
 	Schedules map[device.Call]*device.Schedule
 	Defaults  Method // for sums that name none
+	LastSum   Repeat
+	Logger    *zap.Logger // or nil
 	// Watcher is set on a rank that runs alone, to be priced. Its collectives
 	// are only outlined.
 	Watcher Watcher

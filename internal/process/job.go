@@ -7,13 +7,14 @@ import (
 )
 
 // variable tells a child its rank, the number of ranks, and its socket's
-// descriptor and inode.
+// descriptor and inode, and whether it has cores of its own.
 const variable = "WEFT_LAUNCH"
 
 // Job is the launch that this process is a rank of.
 type Job struct {
 	Rank, Size int
 	Launcher   Launcher
+	OwnCores   bool // weft launch has bound it to some that no other rank has
 
 	mu     sync.Mutex
 	socket int
@@ -30,6 +31,8 @@ func Current() (*Job, error) { return current, currentErr }
 type Options struct {
 	Ranks   int
 	Command []string
+	// Bind gives each rank its own share of the cores, if there are enough.
+	Bind bool
 	// Stdin goes to rank 0.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer

@@ -45,9 +45,16 @@ func Launch(o Options) error {
 	defer runtime.UnlockOSThread()
 
 	l := &launch{lobby: newLobby(o.Ranks), exits: make(chan exit, o.Ranks), running: map[int]int{}}
+	var allowed unix.CPUSet
+	if o.Bind && unix.SchedGetaffinity(0, &allowed) == nil {
+		l.shares = shareOut(&allowed, o.Ranks)
+	}
 	var err error
 	for rank := 0; rank < o.Ranks && err == nil; rank++ {
 		err = l.start(rank, &o)
+	}
+	if l.shares != nil {
+		_ = unix.SchedSetaffinity(0, &allowed) // this thread only waits from here on
 	}
 	if err != nil {
 		l.signal(unix.SIGKILL)
@@ -61,8 +68,9 @@ func Launch(o Options) error {
 }
 
 type launch struct {
-	lobby *lobby
-	exits chan exit
+	lobby  *lobby
+	exits  chan exit
+	shares []unix.CPUSet // by rank, if they are bound
 
 	mu      sync.Mutex
 	running map[int]int // process group by rank
@@ -80,12 +88,15 @@ func (l *launch) start(rank int, o *Options) error {
 	err = unix.Fstat(pair[1], &stat)
 
 	cmd := exec.Command(o.Command[0], o.Command[1:]...)
-	cmd.Env = append(os.Environ(), fmt.Sprintf("%s=%d,%d,3,%d", variable, rank, o.Ranks, stat.Ino))
+	cmd.Env = append(os.Environ(), fmt.Sprintf("%s=%d,%d,3,%d,%t", variable, rank, o.Ranks, stat.Ino, l.shares != nil))
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = o.Stdout, o.Stderr, []*os.File{theirs}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	cmd.WaitDelay = grace
 	if err == nil && rank == 0 && o.Stdin != nil && !inBackground(o.Stdin) {
 		err = feed(cmd, o.Stdin)
+	}
+	if err == nil && l.shares != nil {
+		err = unix.SchedSetaffinity(0, &l.shares[rank]) // which the child inherits
 	}
 	if err == nil {
 		err = cmd.Start()

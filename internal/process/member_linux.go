@@ -17,7 +17,7 @@ func claim() (*Job, error) {
 	var job Job
 	var inode uint64
 	var stat unix.Stat_t
-	_, err := fmt.Sscanf(value, "%d,%d,%d,%d", &job.Rank, &job.Size, &job.socket, &inode)
+	_, err := fmt.Sscanf(value, "%d,%d,%d,%d,%t", &job.Rank, &job.Size, &job.socket, &inode, &job.OwnCores)
 	if err != nil || unix.Fstat(job.socket, &stat) != nil || stat.Ino != inode || stat.Mode&unix.S_IFMT != unix.S_IFSOCK {
 		return nil, fmt.Errorf("%s is set, but this process has not inherited the launcher's socket: "+
 			"have weft launch start it directly, or through a wrapper that keeps descriptors open", variable)

@@ -8,6 +8,8 @@
 package schedule
 
 import (
+	"go.uber.org/zap"
+
 	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/core"
 	"github.com/weft/weft/internal/device"
@@ -35,6 +37,9 @@ type Collective struct {
 	// An input in the symmetric heap is read where it lies.
 	InHeap     bool
 	HeapOffset int
+
+	// Queued is set by Run, if the whole call was one exchange.
+	Queued *device.Exchange
 }
 
 // Outline is the op that stands for an exchange on a rank that runs alone. It
@@ -77,9 +82,20 @@ func (c *Collective) Run(r *core.Rank, buffers device.Buffers) bool {
 			r.Schedules = map[device.Call]*device.Schedule{}
 		}
 		s.Call, r.Schedules[call] = call, s
+		logChoice(r, call, zap.Int("links", s.Lanes), zap.Int("tiles", s.Tiles))
 	}
-	r.Run(&device.Exchange{Group: group, Schedule: s, Buffers: buffers})
+	c.Queued = &device.Exchange{Group: group, Schedule: s, Buffers: buffers}
+	r.Run(c.Queued)
 	return true
+}
+
+func logChoice(r *core.Rank, call device.Call, how ...zap.Field) {
+	if r.Logger == nil {
+		return
+	}
+	if entry := r.Logger.Check(zap.DebugLevel, "collective scheduled"); entry != nil {
+		entry.Write(append(how, zap.String("call", Describe(call)))...)
+	}
 }
 
 // Describe fills in what follows from the input.

@@ -3,6 +3,8 @@ package schedule
 import (
 	"slices"
 
+	"go.uber.org/zap"
+
 	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/core"
 	"github.com/weft/weft/internal/device"
@@ -61,6 +63,7 @@ func (c *Collective) runAcross(r *core.Rank, span *core.Span, buffers device.Buf
 		}
 		return
 	}
+	logChoice(r, call, zap.Int("hosts", len(span.Hosts)))
 	var plan []device.Op // from a copy, so that the caller's collective can stay on its stack
 	x := newCrossing(new(*c), span, r.Groups[c.Axis], r.Tuning)
 	x.call, x.emit = call, func(op device.Op) {

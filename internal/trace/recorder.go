@@ -1,13 +1,14 @@
 package trace
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/weft/weft/internal/device"
 )
 
-// MaxSpans bounds one rank's record, and keeps the file small enough to open.
-const MaxSpans = 1 << 17
+// maxSpans bounds a mesh's records, and keeps the file small enough to open.
+const maxSpans = 1 << 19
 
 // Span is one thing that a rank did.
 type Span struct {
@@ -21,7 +22,7 @@ type Span struct {
 // Record is a rank's spans, in the order of their ends.
 type Record struct {
 	Spans   []Span
-	Dropped int // after MaxSpans
+	Dropped int // once it was full
 }
 
 // Recorder is a device that times every op of another. It waits for each, and
@@ -29,18 +30,27 @@ type Record struct {
 type Recorder struct {
 	device.Device
 	Record
-	began time.Time
+	began       time.Time
+	room, steps int
 }
 
-// NewRecorder starts a record.
-func NewRecorder(d device.Device) *Recorder { return &Recorder{Device: d, began: time.Now()} }
+// NewRecorder starts the record of one of so many ranks.
+func NewRecorder(d device.Device, ranks int) *Recorder {
+	return &Recorder{Device: d, began: time.Now(), room: maxSpans / ranks}
+}
 
-// Now never goes back, whatever is done to the host's clock.
-func (r *Recorder) Now() int64 { return r.began.UnixNano() + int64(time.Since(r.began)) }
+// now never goes back, whatever is done to the host's clock.
+func (r *Recorder) now() int64 { return r.began.UnixNano() + int64(time.Since(r.began)) }
 
-// Add records a span.
-func (r *Recorder) Add(s Span) {
-	if len(r.Spans) < MaxSpans {
+// Step begins a call of the rank's function.
+func (r *Recorder) Step() (end func()) {
+	r.steps++
+	name, start := fmt.Sprint("call ", r.steps), r.now()
+	return func() { r.add(Span{Name: name, Track: Steps, Start: start, End: r.now()}) }
+}
+
+func (r *Recorder) add(s Span) {
+	if len(r.Spans) < r.room {
 		r.Spans = append(r.Spans, s)
 	} else {
 		r.Dropped++
@@ -58,11 +68,11 @@ func (r *Recorder) Run(op device.Op) {
 	} else if crosses {
 		s.Track = Links
 	}
-	s.Start = r.Now()
+	s.Start = r.now()
 	r.Device.Run(op)
 	_ = r.Sync() // a fault sticks, for the rank's next read to find
-	s.End = r.Now()
-	r.Add(s)
+	s.End = r.now()
+	r.add(s)
 }
 
 // Compile implements [device.Device].

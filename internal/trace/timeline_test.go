@@ -31,10 +31,10 @@ func TestWaitsAreBlamedOnTheLastToArrive(t *testing.T) {
 }
 
 func TestALongRecordSaysWhatItLeavesOut(t *testing.T) {
-	r := NewRecorder(meta.NewDevice(0))
-	for range MaxSpans + 3 {
+	r := NewRecorder(meta.NewDevice(0), 64)
+	for range maxSpans/64 + 3 {
 		r.Run(&device.Zero{})
 	}
-	require.Len(t, r.Spans, MaxSpans)
+	require.Len(t, r.Spans, maxSpans/64)
 	require.Equal(t, "rank 0 (3 later operations are left out)", Timeline([]Record{r.Record}).events[0].Args.Name)
 }
