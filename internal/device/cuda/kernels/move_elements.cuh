@@ -47,7 +47,7 @@ template <int T> INLINE void combineVectors(const Move& m, const Operand* src, c
     UNROLL for (int u = 0; u < U; u++) counts[u] = i + u * step < tile.end;
     auto find = [&](const Operand& o, int bits, char* (&at)[U]) { locate(o, bits / 8, tile, i, step, at); };
     float v[U * N];
-    combinePacks<T, N, BATCH, VECTORS>(m, src, counts, find, v);
+    combinePacks<T, N, BATCH, VECTORS>(m, m.reduce, src, counts, find, v);
     finishMean(m, v);
     if (T != F32 && m.reround) {
       UNROLL for (int u = 0; u < U; u++) Pack<T, N>::encode(v + u * N).decode(v + u * N);

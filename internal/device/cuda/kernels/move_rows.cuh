@@ -93,21 +93,23 @@ template <int T, Access HOW, int BATCH> struct RowMover {
   }
 
   INLINE void combineSources() {
-    withSource(m.srcType, [&](auto t) { combinePacks<t.type, 8, AT_ONCE<t.type>, HOW>(m, operands + ROW_OPERANDS, counts, finder(), v); });
-    finishMean(m, v);
+    withSource(LEAN ? T : m.srcType, [&](auto t) {
+      combinePacks<t.type, 8, AT_ONCE<t.type>, HOW>(m, LEAN ? SUM : m.reduce, operands + ROW_OPERANDS, counts, finder(), v);
+    });
+    if (!LEAN) finishMean(m, v);
     if (SOURCES >> I8 & 1 && has(SRC_SCALES)) {
       UNROLL for (int u = 0; u < ROW_PACKS; u++) {
         float by = counts[u] > 0 ? readScale(m.codes, scalesOf(operands[SRC_SCALES]), groupOf(columnOf(u), m.group)) : 1;
         UNROLL for (int i = 0; i < 8; i++) v[8 * u + i] *= by;
       }
     }
-    round();
+    if (!LEAN || m.sources > 1) round();
   }
 
   INLINE void gather() {
     Packs residual;
     if (has(RESIDUAL)) load(operands[RESIDUAL], residual);
-    if constexpr (LEAN) sumSources();
+    if constexpr (LEAN && !STREAMS) sumSources();  // which is slower in a collective
     else combineSources();
     if (has(RESIDUAL)) add(residual), round();
   }

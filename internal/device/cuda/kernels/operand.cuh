@@ -66,8 +66,8 @@ template <class Use> INLINE void withSource(int type, Use use) {
 // Combines U packs of N elements from every source, whose type is T. The loads
 // of BATCH sources are in flight together. find(source, bits, at) locates the packs.
 template <int T, int N, int BATCH, Access HOW, int U, class Find>
-INLINE void combinePacks(const Move& m, const Operand* src, const int (&counts)[U], Find find, float (&v)[U * N]) {
-  UNROLL for (int i = 0; i < U * N; i++) neutral(m.reduce, v[i]);
+INLINE void combinePacks(const Move& m, int reduce, const Operand* src, const int (&counts)[U], Find find, float (&v)[U * N]) {
+  UNROLL for (int i = 0; i < U * N; i++) neutral(reduce, v[i]);
   ROLLED for (int s = 0; s < m.sources; s += BATCH) {
     Pack<T, N> packs[BATCH][U];
     UNROLL for (int b = 0; b < BATCH; b++) {
@@ -80,7 +80,7 @@ INLINE void combinePacks(const Move& m, const Operand* src, const int (&counts)[
       if (b > 0 && s + b >= m.sources) break;
       float x[U * N];
       UNROLL for (int u = 0; u < U; u++) packs[b][u].decode(x + u * N);
-      combine(m.reduce, v, x);
+      combine(reduce, v, x);
     }
   }
 }
