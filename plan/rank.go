@@ -7,18 +7,19 @@ import (
 	"github.com/weft/weft/ccl"
 	"github.com/weft/weft/internal/core"
 	"github.com/weft/weft/internal/device"
+	"github.com/weft/weft/internal/device/cpu"
+	"github.com/weft/weft/internal/device/cuda"
 	"github.com/weft/weft/internal/device/meta"
 	"github.com/weft/weft/internal/schedule"
 	"github.com/weft/weft/mesh"
 )
 
-// tuning is as much of a back end's as decides the heap's size, and whether a
-// norm is fused.
-func (p *Profile) tuning() device.Tuning {
-	if p.accelerator() {
-		return device.Tuning{Links: 64, StagingBytes: 16 << 20, OneShotBytes: 1 << 20}
+// tuning decides the heap's size, and whether a norm is fused.
+func (m *machine) tuning() device.Tuning {
+	if m.accelerator() {
+		return cuda.Tuning(m.size(core.All), cuda.MaxLinks)
 	}
-	return device.Tuning{Links: 1, StagingBytes: 8 << 20, OneShotBytes: 16 << 10}
+	return cpu.Tuning(1)
 }
 
 // A solo is one rank of a mesh, run without its peers on the caller's goroutine.

@@ -5,9 +5,12 @@ import "github.com/weft/weft/internal/device"
 // maxLinks bounds the lanes of a collective, however many threads a rank has.
 const maxLinks = 128
 
-func (b *backend) Tuning() device.Tuning {
+func (b *backend) Tuning() device.Tuning { return Tuning(b.config.Threads) }
+
+// Tuning is how ranks of so many threads cut their collectives.
+func Tuning(threads int) device.Tuning {
 	return device.Tuning{
-		Links:        min(b.config.Threads, maxLinks),
+		Links:        min(threads, maxLinks),
 		StagingBytes: 8 << 20,
 		SlotBytes:    128 << 10,
 		LaneBytes:    64 << 10,

@@ -18,16 +18,10 @@ func (b *backend) Tuning() device.Tuning {
 	// A lane has a multiprocessor to itself, and those of all ranks on a card run
 	// at once. The ones that wait for a late rank leave it a quarter of the card,
 	// for the products that it has yet to finish; see [sharedCluster].
-	sharing, links := b.sharing(), 64
+	sharing, links := b.sharing(), MaxLinks
 	for i := range b.cards {
 		all := b.cards[i].Multiprocessors
 		links = max(min(links, (all-1)/sharing, all*3/4/max(sharing-1, 1)), 1)
 	}
-	return device.Tuning{
-		Links:        links,
-		StagingBytes: 16 << 20,
-		SlotBytes:    min(64*b.config.Ranks, 256) << 10, // a slot is cut into a piece for each rank
-		LaneBytes:    4 << 10,
-		OneShotBytes: 1 << 20,
-	}
+	return Tuning(b.config.Ranks, links)
 }
