@@ -1,4 +1,4 @@
-"""Runs weft and its peers on this machine's CPU or GPU, and rewrites that device's tables and plots in docs/performance.md.
+"""Runs weft and its peers on this machine's CPU or GPU, and rewrites that device's tables and plot in docs/.
 
 It needs matplotlib, and what the scripts that it runs need: cpu_collectives.py and cpu_generate.py, or gpu_table.py.
 """
@@ -82,7 +82,7 @@ WORK = {
 def generation(rows):
     lines = []
     for row, work in WORK.items():
-        f = {who: v["value"] for who, v in rows[row].items()}
+        f = {who: v["value"] for who, v in rows[row].items() if who != "limit, sustained"}
         unit, own, limit, cells = rows[row]["weft"]["unit"], f.pop("weft"), f.pop("limit", None), ["", "", ""]
         if f:
             peer = (min if unit == "ms" else max)(f, key=f.get)
@@ -131,13 +131,12 @@ def main():
     parser.add_argument("--figures", type=pathlib.Path, help="what those scripts printed, in place of running them")
     args = parser.parse_args()
     figures = [json.loads(line) for line in (args.figures.read_text("utf-8") if args.figures else measure(args)).splitlines()]
-    page = DOCS / "performance.md"
-    text = page.read_text("utf-8")
     for name, body in {"cpu": cpu_tables, "gpu": gpu_tables}[args.device](figures).items():
-        text, found = re.subn(rf"(?s)(<!-- {name} -->\n).*?(<!-- end -->)", lambda m: f"{m[1]}{body}\n{m[2]}", text)
+        page = DOCS / ("quantisation.md" if name == "gpu-formats" else "performance.md")
+        text, found = re.subn(rf"(?s)(<!-- {name} -->\n).*?(<!-- end -->)", lambda m: f"{m[1]}{body}\n{m[2]}", page.read_text("utf-8"))
         if not found:
             sys.exit(f"{page} has no place marked <!-- {name} --> for:\n{body}")
-    page.write_text(text, "utf-8")
+        page.write_text(text, "utf-8")
 
 
 if __name__ == "__main__":
