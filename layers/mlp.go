@@ -29,7 +29,7 @@ func (a *Activation) UnmarshalText(name []byte) error {
 	case "gelu_new", "gelu_pytorch_tanh":
 		*a = GELUTanh
 	default:
-		return fmt.Errorf("activation %q is not supported: weft has silu, gelu, gelu_new and gelu_pytorch_tanh", name)
+		return fmt.Errorf("activation %.60q is not supported: weft has silu, gelu, gelu_new and gelu_pytorch_tanh", name)
 	}
 	return nil
 }

@@ -91,12 +91,12 @@ func findFamily(c *checkpoint.Checkpoint) (family, error) {
 	f := families.byType[config.Type]
 	if f == nil {
 		known := slices.Sorted(maps.Keys(families.byType))
-		return nil, fmt.Errorf("config.json has model_type %q, which is not supported: the families are %s", config.Type, strings.Join(known, ", "))
+		return nil, fmt.Errorf("config.json has model_type %.60q, which is not supported: the families are %s", config.Type, strings.Join(known, ", "))
 	}
 	// A classifier shares its family's type, but not its head.
 	for _, name := range config.Architectures {
 		if strings.Contains(name, "For") && !strings.HasSuffix(name, "ForCausalLM") && !strings.HasSuffix(name, "ForConditionalGeneration") {
-			return nil, fmt.Errorf("config.json has architecture %s, which does not generate text", name)
+			return nil, fmt.Errorf("config.json has architecture %.60s, which does not generate text", name)
 		}
 	}
 	return f, nil
