@@ -88,3 +88,19 @@ func TestATraceMustBeAskedFor(t *testing.T) {
 	defer m.Close()
 	require.ErrorContains(t, m.WriteTrace(t.Context(), io.Discard), "Config.Trace")
 }
+
+func TestATraceThatOneProcessSkipsIsAMisuse(t *testing.T) {
+	meshtest.Processes(t, []mesh.Shape{{2}}, func(t *testing.T, config mesh.Config) {
+		config.Trace = true
+		m, err := mesh.Open(config)
+		require.NoError(t, err)
+		defer m.Close()
+		if m.LocalRanks()[0] == 0 {
+			err = m.WriteTrace(t.Context(), io.Discard)
+		} else {
+			err = m.Do(t.Context(), func(*mesh.Rank) error { return nil })
+		}
+		require.ErrorIs(t, err, mesh.ErrMisuse)
+		require.ErrorContains(t, err, "rank 1 returned without calling WriteTrace")
+	})
+}

@@ -190,14 +190,16 @@ func (p *peers) name(unheard []int) string {
 	return nameRanks(unheard)
 }
 
-// Gather returns what each rank passed, in rank order.
+// Gather returns what each rank passed, in rank order. Once the mesh is open, only
+// a trace is gathered.
 func (p *peers) Gather(own []byte) ([][]byte, error) {
 	p.send(offered, own)
-	var missing []int
+	var missing, left []int
 	all := make([][]byte, len(p.members))
 	err := p.await(context.Background(), time.After(p.timeout), p.faults.known, func() bool {
 		if missing = p.lacking(func(m *member) bool { return len(m.offers) == 0 }); missing != nil {
-			return false
+			left = p.lacking(func(m *member) bool { return len(m.offers) == 0 && p.call > 0 && m.calls >= p.call })
+			return left != nil
 		}
 		for rank := range p.members {
 			m := &p.members[rank]
@@ -205,7 +207,12 @@ func (p *peers) Gather(own []byte) ([][]byte, error) {
 		}
 		return true
 	})
-	if errors.Is(err, errOverdue) {
+	switch {
+	case left != nil:
+		err = fmt.Errorf("%w: %s returned without calling WriteTrace", ErrMisuse, nameRanks(left))
+	case errors.Is(err, errOverdue) && p.call > 0:
+		err = fmt.Errorf("%w after %v waiting for %s in WriteTrace", ErrTimeout, p.timeout, p.name(missing))
+	case errors.Is(err, errOverdue):
 		err = fmt.Errorf("%w after %v waiting for %s to open the mesh", ErrTimeout, p.timeout, p.name(missing))
 	}
 	return all, err

@@ -32,7 +32,7 @@ type CalibrateOptions struct {
 
 // Calibrate measures this machine, which should be otherwise idle. It times
 // captured operations and collectives on made-up shapes, and never a model. It
-// takes some seconds, and about 1 GiB on each rank.
+// takes under a minute, and about 1 GiB on each rank.
 func Calibrate(ctx context.Context, opt CalibrateOptions) (_ *Profile, err error) {
 	opt.Mesh.Device, opt.Mesh.Private = cmp.Or(opt.Mesh.Device, mesh.CPU), true
 	p := &Profile{
@@ -56,7 +56,11 @@ func Calibrate(ctx context.Context, opt CalibrateOptions) (_ *Profile, err error
 		}
 	}
 	watch := &stopwatch{ctx: ctx, ranks: ranks}
-	p.fit(ranks.Size(), watch.time)
+	passes := 3 // a CPU that is shared has slow spells, which outlast any one probe
+	if p.accelerator() {
+		passes = 1
+	}
+	p.fitMedians(ranks.Size(), passes, watch.time)
 	if watch.err != nil {
 		return nil, watch.err
 	}
@@ -80,6 +84,21 @@ func memoryOf(kind mesh.Device, ranks int) (float64, error) {
 		return 0, fmt.Errorf("the size of this machine's memory must be given: %w", err)
 	}
 	return float64(kib << 10 / ranks), nil
+}
+
+// fitMedians times all the probes, pass after pass, and fits the median of each.
+// Which probes there are, and their order, never depend on a time.
+func (p *Profile) fitMedians(ranks, passes int, seconds func(probe) float64) {
+	times := map[int][]float64{}
+	for range passes {
+		i := 0
+		p.fit(ranks, func(pr probe) float64 {
+			i++
+			times[i] = append(times[i], seconds(pr))
+			slices.Sort(times[i])
+			return times[i][len(times[i])/2]
+		})
+	}
 }
 
 // fit fills in the rates and overheads that give each probe its measured time.

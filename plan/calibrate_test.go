@@ -23,7 +23,8 @@ func TestFittingRecoversAMachinesProfile(t *testing.T) {
 		Grid:         []Level{{Size: 2, Kind: clos, Bandwidth: 1e10, Latency: 1e-6, Efficiency: 1}},
 	}
 	got := &Profile{Device: mesh.CPU}
-	got.fit(2, func(p probe) float64 {
+	probes := 0
+	got.fitMedians(2, 3, func(p probe) float64 {
 		truth := *want
 		if !p.eager {
 			truth.Overhead.Eager = 0
@@ -33,6 +34,9 @@ func TestFittingRecoversAMachinesProfile(t *testing.T) {
 			return func() { op(0) }, nil
 		}, Options{Profile: &truth, Mesh: mesh.Shape{2}})
 		require.NoError(t, err)
+		if probes++; probes > 20 && probes < 35 { // a slow spell
+			return 3 * r.Seconds
+		}
 		return r.Seconds
 	})
 	// A probe of an overhead does a little work too.

@@ -3,6 +3,7 @@
 package nccl
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sync"
@@ -112,11 +113,25 @@ func (n *network) Err() error {
 	return nil
 }
 
-// Run ignores op.Behind: a stream runs one thing at a time.
+// Run ignores op.Behind: a stream runs one thing at a time. It waits for the queue
+// on both sides of a batch, because a stream carries on after a fault. NCCL would
+// send what a failed kernel never wrote, and the next kernel would hand this host
+// what an aborted batch never brought.
 func (n *network) Run(op *device.Cross) error {
 	if err := n.Greeter.Run(&device.Cross{Call: op.Call, Greet: op.Greet, Axis: op.Axis}); err != nil || len(op.Sends)+len(op.Receives) == 0 {
 		return err
 	}
+	if err := n.Queue.Sync(); err != nil {
+		return err
+	}
+	if err := n.enqueue(op); err != nil {
+		return err
+	}
+	err := n.Queue.Sync()
+	return cmp.Or(n.Err(), err)
+}
+
+func (n *network) enqueue(op *device.Cross) error {
 	for n.queued.Load()-n.ended.Load() == uint64(len(n.batches)) && n.Err() == nil {
 		time.Sleep(time.Millisecond)
 	}

@@ -39,23 +39,34 @@ func TestLibrariesThatWillNotDo(t *testing.T) {
 	require.ErrorContains(t, err, "libm.so.6 is not NCCL")
 }
 
-// queue is a CPU in a GPU's place. With no stream it runs nothing.
+// queue is a CPU in a GPU's place. With no stream it runs nothing, and once it has
+// been given work it is held up until the communicator is aborted.
 type queue struct {
 	device.Device
 	stream uintptr
+	fault  error
+	aborts *library.Func
+	held   bool
 }
 
-func (q queue) Run(op device.Op) {
-	if q.stream != 0 {
+func (q *queue) Run(op device.Op) {
+	if q.held = q.stream == 0; !q.held {
 		q.Device.Run(op)
 	}
 }
 
-func (q queue) Stream() uintptr { return q.stream }
+func (q *queue) Sync() error {
+	for q.held && int32(q.aborts.Call()) == 0 {
+		time.Sleep(time.Millisecond)
+	}
+	return q.fault
+}
 
-func (queue) Aside(f func() error) error { return f() }
+func (q *queue) Stream() uintptr { return q.stream }
 
-func (queue) Pin() (*device.Flags, func() error, error) {
+func (*queue) Aside(f func() error) error { return f() }
+
+func (*queue) Pin() (*device.Flags, func() error, error) {
 	return new(device.Flags), func() error { return nil }, nil
 }
 
@@ -66,15 +77,18 @@ func (agreeable) Run(*device.Cross) error { return nil }
 func (agreeable) Close() error { return nil }
 
 func TestBatchesOnAMock(t *testing.T) {
+	mismatch := &device.Stall{Reason: device.Mismatch}
 	for name, c := range map[string]struct {
 		stream  uintptr
 		timeout time.Duration
 		abort   uint64
-		reason  device.Reason
+		fault   error
+		want    error
 	}{
-		"delivered": {1, time.Minute, 0, 0},
-		"overdue":   {0, 300 * time.Millisecond, 0, device.Deadline},
-		"aborted":   {0, time.Minute, 1, device.Aborted},
+		"delivered":             {1, time.Minute, 0, nil, nil},
+		"after a failed kernel": {1, time.Minute, 0, mismatch, mismatch},
+		"overdue":               {0, 300 * time.Millisecond, 0, nil, &device.Stall{Reason: device.Deadline, Peers: []int{5}}},
+		"aborted":               {0, time.Minute, 1, nil, &device.Stall{Reason: device.Aborted, Peers: []int{5}}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			mock, err := library.Open(useMock(t, 22803))
@@ -90,22 +104,30 @@ func TestBatchesOnAMock(t *testing.T) {
 			inner, err := backend.Start(0, 1)
 			require.NoError(t, err)
 			n, err := l.Connect(nccl.Config{
-				Ranks: 7, Queue: queue{inner, c.stream}, Control: backend.Control(), Timeout: c.timeout, SpaceBytes: 16, Greeter: agreeable{},
+				Ranks: 7, Queue: &queue{Device: inner, stream: c.stream, fault: c.fault, aborts: &aborts},
+				Control: backend.Control(), Timeout: c.timeout, SpaceBytes: 16, Greeter: agreeable{},
 				Gather: func(own []byte) ([][]byte, error) { return [][]byte{own}, nil },
 			})
 			require.NoError(t, err)
 
-			d, got := device.Connect(inner, n, backend.Control()), make([]byte, 4)
+			d, got := device.Connect(inner, n, backend.Control()), make([]byte, 5)
 			backend.Control().Abort.Store(c.abort)
 			d.Upload(n.Space().Add(2), []byte("weft"))
 			for range 3 * len(device.Flags{}) { // more than may be queued at once
 				d.Run(&device.Cross{Sends: []device.Parcel{{Rank: 5, Offset: 2, Bytes: 4}}, Receives: []device.Parcel{{Rank: 5, Offset: 9, Bytes: 4}}})
+				d.Run(&device.Copy{ // as a host shares what has arrived
+					Dst: n.Space().Add(13), Src: n.Space().Add(2), Size: 1, Shape: [...]int{1, 1, 1, 1, 1},
+				})
 			}
-			if err := d.Download(got, n.Space().Add(9)); c.reason == 0 {
-				require.NoError(t, err)
-				require.Equal(t, "weft", string(got))
-			} else {
-				require.Equal(t, &device.Stall{Reason: c.reason, Peers: []int{5}}, err)
+			require.Equal(t, c.want, d.Sync())
+			require.NoError(t, inner.Download(got, n.Space().Add(9)))
+			switch {
+			case c.want == nil:
+				require.Equal(t, "weftw", string(got))
+			case c.fault != nil:
+				require.Equal(t, make([]byte, 5), got, "nothing may be sent")
+			default:
+				require.Zero(t, got[4], "nothing may follow the batch")
 				require.NotZero(t, backend.Control().Abort.Load())
 			}
 			require.NoError(t, d.Close())

@@ -96,7 +96,8 @@ func (l *launch) start(rank int, o *Options) error {
 		err = feed(cmd, o.Stdin)
 	}
 	if err == nil && l.shares != nil {
-		err = unix.SchedSetaffinity(0, &l.shares[rank]) // which the child inherits
+		cmd.Env = append(cmd.Env, fmt.Sprint("GOMAXPROCS=", l.shares[rank].Count())) // in place of any for all the cores
+		err = unix.SchedSetaffinity(0, &l.shares[rank])                              // which the child inherits
 	}
 	if err == nil {
 		err = cmd.Start()

@@ -4,8 +4,10 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"math/big"
 	"os"
 	"os/exec"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -44,6 +46,24 @@ func TestInputGoesToRankZero(t *testing.T) {
 	var out meshtest.Output
 	require.NoError(t, process.Launch(process.Options{Ranks: 3, Command: script(`echo "$rank:$(cat)"`), Stdin: strings.NewReader("text"), Stdout: &out}))
 	require.Equal(t, []string{"0:text", "1:", "2:"}, lines(strings.NewReader(out.String()), 4))
+}
+
+func TestBoundRanksShareNoCore(t *testing.T) {
+	if runtime.NumCPU() < 2 || runtime.GOMAXPROCS(0) != runtime.NumCPU() {
+		t.Skip("needs two cores, and no quota")
+	}
+	t.Setenv("GOMAXPROCS", fmt.Sprint(runtime.NumCPU()))
+	var out meshtest.Output
+	require.NoError(t, process.Launch(process.Options{Ranks: 2, Bind: true, Stdout: &out, Command: script(
+		`echo $GOMAXPROCS $(sed -n 's/^Cpus_allowed://p' /proc/self/status | tr -d ,)`)}))
+	all := new(big.Int)
+	for _, line := range lines(strings.NewReader(out.String()), 2) {
+		threads, mask := 0, new(big.Int)
+		require.Equal(t, 2, meshtest.Must(fmt.Sscanf(line, "%d %x", &threads, mask)))
+		require.Equal(t, []int{runtime.NumCPU() / 2, runtime.NumCPU() / 2}, []int{threads, strings.Count(mask.Text(2), "1")})
+		require.Zero(t, new(big.Int).And(all, mask).Sign())
+		all.Or(all, mask)
+	}
 }
 
 func TestTheFirstFailureEndsEverything(t *testing.T) {
