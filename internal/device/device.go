@@ -117,7 +117,7 @@ type Device interface {
 
 // Sparse is a device on which memory costs only as far as it is touched.
 type Sparse interface {
-	// AllocSparse is Alloc in pages that keep it so, and may be slower to stream.
+	// AllocSparse is Alloc in the smallest pages, which are slower to stream.
 	AllocSparse(bytes int) (Ptr, error)
 }
 

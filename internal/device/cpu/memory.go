@@ -20,19 +20,12 @@ type memory struct {
 func (m *memory) Alloc(bytes int) (device.Ptr, error) { return m.reserve(bytes, true) }
 
 // AllocSparse implements [device.Sparse].
-func (m *memory) AllocSparse(bytes int) (device.Ptr, error) {
-	block, err := m.pages.takeGrowing(bytes + device.Alignment)
-	return m.keep(block, bytes, err)
-}
+func (m *memory) AllocSparse(bytes int) (device.Ptr, error) { return m.reserve(bytes, false) }
 
 // reserve returns zeroed pages. Huge ones speed up streaming through a weight,
 // but would make sparsely used memory resident.
 func (m *memory) reserve(bytes int, huge bool) (device.Ptr, error) {
 	block, err := m.pages.take(bytes+device.Alignment, huge)
-	return m.keep(block, bytes, err)
-}
-
-func (m *memory) keep(block []byte, bytes int, err error) (device.Ptr, error) {
 	if err != nil {
 		return 0, fmt.Errorf("allocating %d bytes: %w", bytes, err)
 	}

@@ -7,8 +7,6 @@ type pages struct{}
 
 func (*pages) take(bytes int, _ bool) ([]byte, error) { return make([]byte, bytes), nil }
 
-func (p *pages) takeGrowing(bytes int) ([]byte, error) { return p.take(bytes, false) }
-
 func (*pages) give([]byte) error { return nil }
 
 func (*pages) close() error { return nil }

@@ -37,22 +37,6 @@ func (p *pages) take(bytes int, huge bool) ([]byte, error) {
 	return block, nil
 }
 
-// takeGrowing is for memory that fills from the front, and mostly not far. It
-// begins with small pages, and goes on in huge ones, which are quicker to stream.
-func (p *pages) takeGrowing(bytes int) ([]byte, error) {
-	const small, hugePage = 1 << 20, 2 << 20
-	if bytes < small+hugePage {
-		return p.take(bytes, false)
-	}
-	block, err := p.take(bytes+hugePage, false)
-	if err != nil {
-		return nil, err
-	}
-	slack := int(-(addressOf(block) + small) % hugePage)
-	_ = unix.Madvise(block[slack+small:], unix.MADV_HUGEPAGE) // only a hint
-	return block[slack:], p.give(block[:slack])
-}
-
 func mapPages(bytes int, huge bool) ([]byte, error) {
 	start, err := unix.MmapPtr(-1, 0, nil, uintptr(bytes), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err != nil {
