@@ -29,7 +29,7 @@ type AttentionConfig struct {
 	// QNorm and KNorm, if set, are the weights of an RMSNorm over each head,
 	// which comes before the rotation.
 	QNorm, KNorm *tensor.Host
-	NormEps      float32
+	NormEps      float64
 }
 
 // Attention is causal grouped-query attention. It keeps its keys and values in
@@ -64,7 +64,7 @@ func NewAttention(r *mesh.Rank, c AttentionConfig) *Attention {
 			Heads: q.held(rank).Len() / c.HeadDim, KVHeads: kv.held(rank).Len() / c.HeadDim, HeadDim: c.HeadDim,
 			Group: group, Phase: q.held(rank).Start / c.HeadDim % group,
 			Scale: cmp.Or(c.Scale, float32(1/math.Sqrt(float64(c.HeadDim)))), SoftCap: c.SoftCap, Window: c.Window,
-			NormEps: c.NormEps, RopeScale: cmp.Or(c.Rope.Scale, 1),
+			NormEps: float32(c.NormEps), RopeScale: cmp.Or(c.Rope.Scale, 1),
 		},
 	}
 	if c.Rope.Frequencies != nil {

@@ -85,7 +85,7 @@ func TestAReplayedDecodeStepAllocatesNothing(t *testing.T) {
 	meshtest.Configs(t, []mesh.Shape{{1}, {2, 2}}, func(t *testing.T, config mesh.Config) {
 		var allocations float64
 		require.NoError(t, meshtest.Run(t, config, func(r *mesh.Rank) {
-			embedding := layers.NewEmbedding(r, newDense(1, dtype.F32, 50, hidden).Weight, layers.Precision{})
+			embedding := layers.NewEmbedding(r, layers.EmbeddingConfig{Table: newDense(1, dtype.F32, 50, hidden).Weight})
 			attention := layers.NewAttention(r, grouped()[0].config)
 			mlp := layers.NewMLP(r, layers.MLPConfig{
 				Up: newDense(2, dtype.F32, 64, hidden).Weights, Down: newDense(3, dtype.F32, hidden, 64).Weights, Activation: layers.SiLU,

@@ -10,12 +10,11 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-// NewLMHead is a [Column] layer from hidden activations to the vocabulary,
-// whose logits are float32 whatever the activations are.
-func NewLMHead(r *mesh.Rank, w Weights, p Precision) *Linear {
-	head := splitLinear(core.Inside(r), LinearConfig{Split: Column}, formats{weights: checked("layers.Precision's QuantVocabulary", p.QuantVocabulary)}, w)
-	head.result = dtype.F32
-	return head
+// EmbeddingConfig describes an [Embedding].
+type EmbeddingConfig struct {
+	// Table is vocabulary × hidden. Its rows are looked up as Precision's activations.
+	Table     *tensor.Host
+	Precision Precision
 }
 
 // Embedding is a table of vocabulary × hidden.
@@ -24,15 +23,15 @@ type Embedding struct {
 	activations dtype.Type
 }
 
-// NewEmbedding loads a table, whose rows are looked up as p's activations.
-func NewEmbedding(r *mesh.Rank, table *tensor.Host, p Precision) *Embedding {
-	activations := cmp.Or(p.Activations, dtype.F32)
+// NewEmbedding loads a table.
+func NewEmbedding(r *mesh.Rank, c EmbeddingConfig) *Embedding {
+	activations := cmp.Or(c.Precision.Activations, dtype.F32)
 	if !activations.IsFloat() {
 		core.Refuse("layers.Embedding: activations must be f32, f16 or bf16, not %v", activations)
 	}
-	w := Weights{Weight: table}
+	w := Weights{Weight: c.Table}
 	w.shape("layers.Embedding")
-	return &Embedding{NewLMHead(r, w, p), activations}
+	return &Embedding{NewLMHead(r, LMHeadConfig{w, c.Precision}), activations}
 }
 
 // LMHead is the head that is tied to the table, and shares its memory.

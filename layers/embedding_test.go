@@ -30,7 +30,7 @@ func TestEmbeddingAndHead(t *testing.T) {
 func embedAndScore(r *mesh.Rank, typ, stored dtype.Type, vocabulary, hidden int) {
 	what := fmt.Sprintf("%v from a %v table of %d×%d", typ, stored, vocabulary, hidden)
 	table := newDense(1, stored, vocabulary, hidden)
-	e := layers.NewEmbedding(r, table.Weight, layers.Precision{Activations: typ})
+	e := layers.NewEmbedding(r, layers.EmbeddingConfig{Table: table.Weight, Precision: layers.Precision{Activations: typ}})
 
 	// Every id, out of order, and then some again.
 	var ids []int32
@@ -53,7 +53,7 @@ func embedAndScore(r *mesh.Rank, typ, stored dtype.Type, vocabulary, hidden int)
 	}
 	x := meshtest.Random(2, 3*hidden, typ)
 	input := activations(r, typ, x, hidden, layers.Hidden())
-	tied, own := e.LMHead().Forward(input), layers.NewLMHead(r, table.Weights, layers.Precision{}).Forward(input)
+	tied, own := e.LMHead().Forward(input), layers.NewLMHead(r, layers.LMHeadConfig{Weights: table.Weights}).Forward(input)
 	meshtest.Check(tied.Type() == dtype.F32 && own.Type() == dtype.F32, "%s: the logits are %v and %v", what, tied, own)
 	meshtest.Near(what+", tied head", meshtest.Whole(tied), table.unbiased().apply(x), limit)
 	meshtest.Near(what+", own head", meshtest.Whole(own), table.apply(x), limit)
@@ -63,7 +63,7 @@ func embedAndScore(r *mesh.Rank, typ, stored dtype.Type, vocabulary, hidden int)
 func negativeLogits(r *mesh.Rank, typ dtype.Type) {
 	weight := meshtest.Host(typ, []float64{-5, -9, -4, -2, -3, -8, -6, -2, -7, -3, -9, -2, -1, -4}, 7, 2)
 	for _, head := range []*layers.Linear{
-		layers.NewLMHead(r, layers.Weights{Weight: weight}, layers.Precision{}),
+		layers.NewLMHead(r, layers.LMHeadConfig{Weights: layers.Weights{Weight: weight}}),
 		layers.NewLinear(r, layers.LinearConfig{Unit: 1}, layers.Weights{Weight: weight}),
 	} {
 		logits := ccl.Redistribute(head.Forward(activations(r, typ, []float64{1, 0, 0, 1}, 2)))
@@ -75,7 +75,7 @@ func TestEmbeddingFaultsOnAnIDOutsideTheTable(t *testing.T) {
 	meshtest.Configs(t, []mesh.Shape{{1}, {2, 2}}, func(t *testing.T, config mesh.Config) {
 		for _, id := range []int32{40, -1} {
 			err := meshtest.Run(t, config, func(r *mesh.Rank) {
-				e := layers.NewEmbedding(r, newDense(1, dtype.F32, 40, 8).Weight, layers.Precision{})
+				e := layers.NewEmbedding(r, layers.EmbeddingConfig{Table: newDense(1, dtype.F32, 40, 8).Weight})
 				meshtest.Whole(e.Forward(tensor.FromSlice(r, []int32{39, id}, tensor.Shape{2})))
 			})
 			require.ErrorContains(t, err, fmt.Sprintf("id %d", id))

@@ -162,7 +162,7 @@ func TestExactEmbeddingsKeepNoSignOfZero(t *testing.T) {
 	}
 	sameBits(t, func(r *mesh.Rank, record func(string, *tensor.Tensor)) {
 		for _, typ := range meshtest.Floats {
-			e := layers.NewEmbedding(r, meshtest.Host(dtype.F32, table, vocabulary, hidden), layers.Precision{Activations: typ})
+			e := layers.NewEmbedding(r, layers.EmbeddingConfig{Table: meshtest.Host(dtype.F32, table, vocabulary, hidden), Precision: layers.Precision{Activations: typ}})
 			rows := func(ids ...int32) *tensor.Tensor { return e.Forward(tensor.FromSlice(r, ids, tensor.Shape{len(ids)})) }
 			for _, algorithm := range algorithms {
 				o := ccl.Options{Algorithm: algorithm}

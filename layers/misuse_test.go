@@ -49,9 +49,13 @@ func TestLinearMisuse(t *testing.T) {
 		{"ccl.AllReduce", func(r *mesh.Rank) { column(r, w).Forward(zeros(r, 1, 64, tensor.Partial(mesh.Axis0))) }},
 		{"ccl.AllGather", func(r *mesh.Rank) { column(r, w).Forward(zeros(r, 2, 64, tensor.Shard(mesh.Axis0, 0))) }},
 
-		{"layers.Embedding has no weight", func(r *mesh.Rank) { layers.NewEmbedding(r, nil, layers.Precision{}) }},
-		{"activations must be", func(r *mesh.Rank) { layers.NewEmbedding(r, w.Weight, layers.Precision{Activations: dtype.I32}) }},
-		{"ids must be i32", func(r *mesh.Rank) { layers.NewEmbedding(r, w.Weight, layers.Precision{}).Forward(zeros(r, 1, 1)) }},
+		{"layers.Embedding has no weight", func(r *mesh.Rank) { layers.NewEmbedding(r, layers.EmbeddingConfig{}) }},
+		{"activations must be", func(r *mesh.Rank) {
+			layers.NewEmbedding(r, layers.EmbeddingConfig{Table: w.Weight, Precision: layers.Precision{Activations: dtype.I32}})
+		}},
+		{"ids must be i32", func(r *mesh.Rank) {
+			layers.NewEmbedding(r, layers.EmbeddingConfig{Table: w.Weight}).Forward(zeros(r, 1, 1))
+		}},
 
 		{"needs an Activation", func(r *mesh.Rank) { layers.NewMLP(r, layers.MLPConfig{Up: w, Down: matrix(64, 4)}) }},
 		{"Down: the weight is 4×64, and must be 64×4", func(r *mesh.Rank) {

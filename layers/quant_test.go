@@ -147,7 +147,8 @@ func TestQuantizedVocabulary(t *testing.T) {
 	meshtest.Each(t, shapes, func(r *mesh.Rank) {
 		for _, f := range []quant.Format{int8Rows, fp8, mxfp4} {
 			// The other formats are not for the vocabulary.
-			e, want := layers.NewEmbedding(r, table.Weight, layers.Precision{QuantVocabulary: f, QuantWeights: mxfp4, QuantActivations: mxfp4}), table.quantized(f)
+			p := layers.Precision{QuantVocabulary: f, QuantWeights: mxfp4, QuantActivations: mxfp4}
+			e, want := layers.NewEmbedding(r, layers.EmbeddingConfig{Table: table.Weight, Precision: p}), table.quantized(f)
 			rows := e.Forward(tensor.FromSlice(r, []int32{vocabulary - 1, 0}, tensor.Shape{2}))
 			meshtest.Same(fmt.Sprint("rows in ", f), meshtest.Whole(rows), slices.Concat(want.weight[(vocabulary-1)*hidden:], want.weight[:hidden]))
 			logits := ccl.Redistribute(e.LMHead().Forward(activations(r, dtype.F32, x, hidden)))

@@ -119,7 +119,7 @@ func (a attention) turn(values []float64, heads int, norm []float64) []float64 {
 	d := a.HeadDim
 	for i := range len(values) / d {
 		head := values[i*d : (i+1)*d]
-		size := math.Sqrt(dot(head, head)/float64(d) + float64(a.NormEps))
+		size := math.Sqrt(dot(head, head)/float64(d) + a.NormEps)
 		for j, w := range norm {
 			head[j] *= w / size
 		}

@@ -2,6 +2,7 @@ package layers
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -33,18 +34,26 @@ type RopeConfig struct {
 	OriginalContext int `json:"original_max_position_embeddings"`
 }
 
-// RopeParameters is the object under "rope_parameters" or "rope_scaling".
-type RopeParameters struct {
-	Type            string  `json:"rope_type"`
-	OlderType       string  `json:"type"`
-	Theta           float64 `json:"rope_theta"`
-	Partial         float64 `json:"partial_rotary_factor"`
-	Factor          float64 `json:"factor"`
-	LowFrequency    float64 `json:"low_freq_factor"`
-	HighFrequency   float64 `json:"high_freq_factor"`
-	OriginalContext int     `json:"original_max_position_embeddings"`
+// RopeParameters is the object under "rope_parameters" or "rope_scaling". It is
+// filled from JSON alone, so that it can learn new keys.
+type RopeParameters struct{ keys ropeKeys }
+
+type ropeKeys struct {
+	Type            string   `json:"rope_type"`
+	OlderType       string   `json:"type"`
+	Theta           float64  `json:"rope_theta"`
+	Partial         float64  `json:"partial_rotary_factor"`
+	Factor          *float64 `json:"factor"`
+	LowFrequency    float64  `json:"low_freq_factor"`
+	HighFrequency   float64  `json:"high_freq_factor"`
+	OriginalContext int      `json:"original_max_position_embeddings"`
 
 	yarn yarn
+}
+
+// UnmarshalJSON reads the object as transformers does.
+func (p *RopeParameters) UnmarshalJSON(data []byte) error {
+	return cmp.Or(json.Unmarshal(data, &p.keys), p.keys.yarn.read(data))
 }
 
 // Rope works out the frequencies for heads of a width. The types "default",
@@ -63,7 +72,7 @@ const maxFrequency = math.MaxFloat32 / math.MaxInt32
 func (c RopeConfig) rope(headDim int) (Rope, error) {
 	// As in transformers, a rope_scaling that says anything replaces all of rope_parameters.
 	none := &RopeParameters{}
-	p := cmp.Or(*cmp.Or(c.Scaling, none), *cmp.Or(c.Parameters, none))
+	p := cmp.Or(cmp.Or(c.Scaling, none).keys, cmp.Or(c.Parameters, none).keys)
 	theta, kind := cmp.Or(p.Theta, c.Theta, 10000), cmp.Or(p.Type, p.OlderType, "default")
 	switch {
 	case headDim < 2 || headDim > device.MaxHeadDim:
@@ -71,19 +80,19 @@ func (c RopeConfig) rope(headDim int) (Rope, error) {
 	case theta <= 0:
 		return Rope{}, fmt.Errorf("rope_theta must be positive, not %v", theta)
 	case cmp.Or(p.Partial, c.Partial, 1) != 1:
-		return Rope{}, fmt.Errorf("a partial_rotary_factor other than 1 is not supported")
+		return Rope{}, errors.New("a partial_rotary_factor other than 1 is not supported")
 	}
 
-	original := cmp.Or(c.OriginalContext, p.OriginalContext, c.Context)
+	original, factor := cmp.Or(c.OriginalContext, p.OriginalContext, c.Context), *cmp.Or(p.Factor, new(0.0))
 	var slowdown func(frequency float64) float64
 	switch kind {
 	case "default":
-		p.Factor, slowdown = 1, func(float64) float64 { return 1 }
+		factor, slowdown = 1, func(float64) float64 { return 1 }
 	case "linear":
-		slowdown = func(float64) float64 { return 1 / p.Factor }
+		slowdown = func(float64) float64 { return 1 / factor }
 	case "llama3":
 		if p.LowFrequency <= 0 || p.HighFrequency < p.LowFrequency {
-			return Rope{}, fmt.Errorf("rope type llama3 needs 0 < low_freq_factor ≤ high_freq_factor")
+			return Rope{}, errors.New("rope type llama3 needs 0 < low_freq_factor ≤ high_freq_factor")
 		}
 		// Waves that turn often within the original context keep their pace,
 		// the slowest take the whole factor, and those between are blended.
@@ -93,14 +102,14 @@ func (c RopeConfig) rope(headDim int) (Rope, error) {
 				return 1
 			}
 			kept := max((turns-p.LowFrequency)/(p.HighFrequency-p.LowFrequency), 0)
-			return kept + (1-kept)/p.Factor
+			return kept + (1-kept)/factor
 		}
 	case "yarn":
-		return p.yarn.rope(headDim, theta, original, c.Context)
+		return p.yarn.rope(headDim, theta, *cmp.Or(p.Factor, new(float64(c.Context)/float64(original))), original, c.Context)
 	default:
 		return Rope{}, fmt.Errorf("rope type %.40q is not supported: weft has default, linear, llama3 and yarn", kind)
 	}
-	if p.Factor <= 0 {
+	if factor <= 0 {
 		return Rope{}, fmt.Errorf("rope type %s needs a positive factor", kind)
 	}
 

@@ -11,7 +11,6 @@ import (
 // that turn seldom within the original context, keeps those that turn often,
 // blends the ones between, and sharpens attention to make up for the length.
 type yarn struct {
-	Factor          *float64 `json:"factor"`
 	AttentionFactor *float64 `json:"attention_factor"`
 	Scale           float64  `json:"mscale"`
 	ScaleAll        float64  `json:"mscale_all_dim"`
@@ -20,20 +19,17 @@ type yarn struct {
 	unrounded       bool
 }
 
-// UnmarshalJSON also reads the keys of YaRN.
-func (p *RopeParameters) UnmarshalJSON(data []byte) error {
-	type fields RopeParameters
+func (y *yarn) read(data []byte) error {
 	// Left out it is true, but null is false.
 	rounding := struct {
 		Truncate *bool `json:"truncate"`
 	}{new(true)}
-	err := cmp.Or(json.Unmarshal(data, (*fields)(p)), json.Unmarshal(data, &p.yarn), json.Unmarshal(data, &rounding))
-	p.yarn.unrounded = rounding.Truncate == nil || !*rounding.Truncate
+	err := cmp.Or(json.Unmarshal(data, y), json.Unmarshal(data, &rounding))
+	y.unrounded = rounding.Truncate == nil || !*rounding.Truncate
 	return err
 }
 
-func (y yarn) rope(headDim int, theta float64, original, context int) (Rope, error) {
-	factor := *cmp.Or(y.Factor, new(float64(context)/float64(original)))
+func (y yarn) rope(headDim int, theta, factor float64, original, context int) (Rope, error) {
 	if original < 1 || factor <= 0 || theta <= 1 || y.Fast < 0 || y.Slow < 0 {
 		return Rope{}, errors.New("rope type yarn needs a rope_theta above 1, and a positive factor, original_max_position_embeddings, beta_fast and beta_slow")
 	}

@@ -17,7 +17,7 @@ func TestExactModeNeedsOneColumnOfCPUs(t *testing.T) {
 		"exact mode needs a mesh of one column: use 6 in place of 3x2": {Shape: mesh.Shape{3, 2}},
 	} {
 		config.Exact = true
-		_, err := mesh.Open(config)
+		_, err := mesh.Open(t.Context(), config)
 		require.EqualError(t, err, want)
 	}
 }
@@ -30,7 +30,7 @@ func TestProcessesMustAgreeOnExactMode(t *testing.T) {
 	}
 	job, err := process.Current()
 	require.NoError(t, err)
-	_, err = mesh.Open(mesh.Config{Exact: job.Rank == 1})
+	_, err = mesh.Open(t.Context(), mesh.Config{Exact: job.Rank == 1})
 	require.ErrorIs(t, err, mesh.ErrMisuse)
 	require.Regexp(t, "rank 0 opened a 2x1 mesh on cpu with .* but rank 1 opened a 2x1 mesh on cpu in exact mode", err)
 }

@@ -145,7 +145,7 @@ func TestRanksOnDifferentAxes(t *testing.T) {
 
 func TestCloseStopsACall(t *testing.T) {
 	meshtest.AllConfigs(t, []mesh.Shape{{2}}, func(t *testing.T, config mesh.Config) {
-		m, err := mesh.Open(config)
+		m, err := mesh.Open(t.Context(), config)
 		require.NoError(t, err)
 		closed := make(chan error, meshtest.Ranks(config.Shape))
 		require.ErrorIs(t, m.Do(t.Context(), func(r *mesh.Rank) error {
@@ -170,7 +170,7 @@ func TestADeviceFaultIsToldAtOnce(t *testing.T) {
 				heard = sum(r)
 				return
 			}
-			table := layers.NewEmbedding(r, tensor.NewHost(make([]float32, 4), tensor.Shape{2, 2}), layers.Precision{})
+			table := layers.NewEmbedding(r, layers.EmbeddingConfig{Table: tensor.NewHost(make([]float32, 4), tensor.Shape{2, 2})})
 			h := table.Forward(tensor.FromSlice(r, []int32{9}, tensor.Shape{1}))
 			for range 100 {
 				tensor.MulScalar(h, 2)

@@ -3,6 +3,7 @@
 package mesh
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -21,8 +22,8 @@ type mpiRoom struct {
 	tally  mpi.Tally
 }
 
-func joinCluster(job *process.Job, f *faults) (cluster, error) {
-	room, err := mpi.Join(job, f.timeout)
+func joinCluster(ctx context.Context, job *process.Job, f *faults) (cluster, error) {
+	room, err := mpi.Join(ctx, job, f.timeout)
 	if err != nil {
 		return nil, overdue(err, mpi.ErrOverdue, f.timeout)
 	}

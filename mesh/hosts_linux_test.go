@@ -30,7 +30,7 @@ func TestFaultsAcrossHosts(t *testing.T) {
 	meshtest.OnHosts(t, []meshtest.Layout{{1, 1}, {2, 2}, {3}}, append(faultSuite,
 		"TestRanksOnDifferentAxes", "TestTheHeapIsNoFileAndGoesWithTheMesh", "TestACallThatOneProcessSkipsFailsForAll",
 		"TestProcessesAgreeOnACallCancelledAsItEnds", "TestAProcessThatClosesEarlyIsNamed", "TestGoStillHandlesItsSignals",
-		"TestLinksAreTheLeastOfAnyRank")...)
+		"TestLinksAreTheLeastOfAnyRank", "TestAnOpeningThatOneProcessCancelsFailsForAll")...)
 }
 
 func TestFaultsThroughNCCL(t *testing.T) {
@@ -197,7 +197,7 @@ func TestHostsWithDifferentVersions(t *testing.T) {
 			return
 		}
 		mpi.Version = fmt.Sprint("v1.", meshtest.Hosts()[launchedRank()])
-		_, err := mesh.Open(mesh.Config{})
+		_, err := mesh.Open(t.Context(), mesh.Config{})
 		require.Regexp(t, `^rank 0 on host0 has weft v1.0, but rank \d on host1 has weft v1.1: install`, err)
 	})
 }

@@ -3,8 +3,12 @@
 package mesh
 
 import (
+	"context"
+
 	"github.com/weft/weft/internal/mpi"
 	"github.com/weft/weft/internal/process"
 )
 
-func joinCluster(*process.Job, *faults) (cluster, error) { return nil, mpi.ErrUnsupported }
+func joinCluster(context.Context, *process.Job, *faults) (cluster, error) {
+	return nil, mpi.ErrUnsupported
+}

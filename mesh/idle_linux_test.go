@@ -28,7 +28,7 @@ func busy() (stacks []string) {
 func TestAnIdleMeshPollsNothing(t *testing.T) {
 	meshtest.AllConfigs(t, []mesh.Shape{{2}}, func(t *testing.T, config mesh.Config) {
 		config.Threads = 3
-		m, err := mesh.Open(config)
+		m, err := mesh.Open(t.Context(), config)
 		require.NoError(t, err)
 		defer m.Close()
 		require.NoError(t, m.Do(t.Context(), sum))

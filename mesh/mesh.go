@@ -13,7 +13,7 @@ import (
 
 // Run opens a mesh, calls f on every rank, and closes it.
 func Run(ctx context.Context, config Config, f func(*Rank) error) error {
-	m, err := Open(config)
+	m, err := Open(ctx, config)
 	if err != nil {
 		return err
 	}
@@ -32,7 +32,7 @@ type Mesh struct {
 	faults  *faults
 
 	turn     chan struct{} // holds a token while a call or Close has the ranks
-	returned chan int      // ranks that have finished the call
+	returned chan struct{} // a token from each rank that has finished the call
 	stuck    bool          // some rank never did
 	exited   sync.WaitGroup
 	close    func() error

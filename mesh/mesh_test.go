@@ -52,7 +52,7 @@ func TestImpossibleConfigs(t *testing.T) {
 		"needs from 8192 to 1 GiB": {Shape: mesh.Shape{2}, StagingBytes: 100},
 		"at most 1 TiB":            {HeapBytes: 1 << 50},
 	} {
-		_, err := mesh.Open(config)
+		_, err := mesh.Open(t.Context(), config)
 		require.ErrorContains(t, err, message)
 	}
 }
@@ -61,7 +61,7 @@ func TestAbsentGPU(t *testing.T) {
 	if len(cuda.Probe().Cards) > 0 {
 		t.Skip("this machine has a GPU")
 	}
-	_, err := mesh.Open(mesh.Config{Device: mesh.CUDA})
+	_, err := mesh.Open(t.Context(), mesh.Config{Device: mesh.CUDA})
 	require.Regexp(t, "NVIDIA|CUDA", err)
 }
 
@@ -69,7 +69,7 @@ func TestAnOpenMeshKeepsItsTensors(t *testing.T) {
 	meshtest.Configs(t, []mesh.Shape{{3}}, func(t *testing.T, config mesh.Config) {
 		defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
 		config.Threads = 2
-		m, err := mesh.Open(config)
+		m, err := mesh.Open(t.Context(), config)
 		require.NoError(t, err)
 		totals := make([]*tensor.Tensor, m.Size())
 		require.NoError(t, m.Do(t.Context(), func(r *mesh.Rank) error {
@@ -121,4 +121,18 @@ func TestATensorThatOutlivesItsMesh(t *testing.T) {
 		_, err := tensor.Read[float32](tensor.Tanh(x))
 		require.ErrorIs(t, err, mesh.ErrClosed)
 	})
+}
+
+func TestAContextCoversOnlyTheOpening(t *testing.T) {
+	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+	config := mesh.Config{Shape: mesh.Shape{2}}
+	ctx, cancel := context.WithCancel(t.Context())
+	m, err := mesh.Open(ctx, config)
+	require.NoError(t, err)
+	cancel()
+	require.NoError(t, m.Do(t.Context(), sum))
+	require.NoError(t, m.Close())
+
+	_, err = mesh.Open(ctx, config)
+	require.ErrorIs(t, err, context.Canceled)
 }

@@ -46,7 +46,7 @@ func TestTheLogShowsStartUpAlgorithmsAndTheFault(t *testing.T) {
 func TestATraceShowsOperationsAndWhoWasWaitedFor(t *testing.T) {
 	meshtest.AllConfigs(t, []mesh.Shape{{2}}, func(t *testing.T, config mesh.Config) {
 		config.Trace = true
-		m, err := mesh.Open(config)
+		m, err := mesh.Open(t.Context(), config)
 		require.NoError(t, err)
 		defer m.Close()
 		require.NoError(t, m.Do(t.Context(), func(r *mesh.Rank) error {
@@ -83,7 +83,7 @@ func TestATraceShowsOperationsAndWhoWasWaitedFor(t *testing.T) {
 }
 
 func TestATraceMustBeAskedFor(t *testing.T) {
-	m, err := mesh.Open(mesh.Config{})
+	m, err := mesh.Open(t.Context(), mesh.Config{})
 	require.NoError(t, err)
 	defer m.Close()
 	require.ErrorContains(t, m.WriteTrace(t.Context(), io.Discard), "Config.Trace")
@@ -92,7 +92,7 @@ func TestATraceMustBeAskedFor(t *testing.T) {
 func TestATraceThatOneProcessSkipsIsAMisuse(t *testing.T) {
 	meshtest.Processes(t, []mesh.Shape{{2}}, func(t *testing.T, config mesh.Config) {
 		config.Trace = true
-		m, err := mesh.Open(config)
+		m, err := mesh.Open(t.Context(), config)
 		require.NoError(t, err)
 		defer m.Close()
 		if m.LocalRanks()[0] == 0 {

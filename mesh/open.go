@@ -1,6 +1,8 @@
 package mesh
 
 import (
+	"context"
+
 	"go.uber.org/zap"
 
 	"github.com/weft/weft/internal/trace"
@@ -23,8 +25,9 @@ const protocol = 1
 
 // Open starts a mesh's ranks. Under a launcher (weft launch, mpirun, mpiexec or
 // srun) it starts this process's rank and waits for the others, so they must open
-// their meshes in the same order.
-func Open(config Config) (*Mesh, error) {
+// their meshes in the same order. Ending ctx ends that wait, for them all; it has
+// no effect on a mesh that has opened.
+func Open(ctx context.Context, config Config) (*Mesh, error) {
 	var job *process.Job
 	if !config.Private && config.Device != Meta {
 		var err error
@@ -37,8 +40,8 @@ func Open(config Config) (*Mesh, error) {
 		return nil, err
 	}
 	m := &Mesh{config: config, faults: newFaults(config.Timeout, config.Logger), turn: make(chan struct{}, 1)}
-	m.returned, m.close = make(chan int, m.Size()), sync.OnceValue(m.shutDown)
-	if err := m.start(job); err != nil {
+	m.returned, m.close = make(chan struct{}, m.Size()), sync.OnceValue(m.shutDown)
+	if err := m.joinAndStart(ctx, job); err != nil {
 		if cause := m.faults.first(); cause != nil && !errors.Is(cause, ErrClosed) {
 			err = cause // which is why this process failed too
 		}
@@ -46,6 +49,21 @@ func Open(config Config) (*Mesh, error) {
 		return nil, errors.Join(err, m.Close())
 	}
 	return m, nil
+}
+
+func (m *Mesh) joinAndStart(ctx context.Context, job *process.Job) (err error) {
+	if job != nil && job.Size > 1 {
+		if m.peers, err = join(ctx, job, m.faults); err != nil {
+			return err
+		}
+	}
+	// Every wait of the start-up ends at a fault, so an ended context becomes one.
+	cause := make(chan error)
+	stop := context.AfterFunc(ctx, func() { cause <- m.faults.record(context.Cause(ctx)) })
+	if err = m.start(job); !stop() {
+		return <-cause
+	}
+	return err
 }
 
 // The network's space is so many times the staging space. A parcel is large enough
@@ -63,7 +81,7 @@ type site struct {
 	space       device.Ptr // of the network, if there is one
 }
 
-func (m *Mesh) start(job *process.Job) (err error) {
+func (m *Mesh) start(job *process.Job) error {
 	c, s := m.config, &site{hosts: make([]int, m.Size())}
 	if err := m.openBackend(job, s); err != nil {
 		return err
@@ -115,17 +133,13 @@ func (m *Mesh) start(job *process.Job) (err error) {
 	return nil
 }
 
-// openBackend joins the other processes, if there are any, and opens the back end
-// for the ranks on this host.
+// openBackend opens the back end for the ranks on this host.
 func (m *Mesh) openBackend(job *process.Job, s *site) (err error) {
 	config := device.Config{Threads: m.config.Threads, Timeout: m.config.Timeout}
 	s.here = ranksBeside(0, s.hosts)
 	s.own = s.here
 	var cluster cluster
-	if job != nil && job.Size > 1 {
-		if m.peers, err = join(job, m.faults); err != nil {
-			return err
-		}
+	if m.peers != nil {
 		if job.OwnCores {
 			config.Sharing = 1
 		}

@@ -48,7 +48,7 @@ type member struct {
 	parted, gone bool
 }
 
-func join(job *process.Job, f *faults) (_ *peers, err error) {
+func join(ctx context.Context, job *process.Job, f *faults) (_ *peers, err error) {
 	p := &peers{
 		rank: job.Rank, faults: f, timeout: f.timeout, members: make([]member, job.Size),
 		changed: make(chan struct{}, 1), done: make(chan struct{}),
@@ -56,7 +56,7 @@ func join(job *process.Job, f *faults) (_ *peers, err error) {
 	if job.Launcher == process.Weft {
 		p.room, err = job.Join()
 	} else {
-		p.cluster, err = joinCluster(job, f)
+		p.cluster, err = joinCluster(ctx, job, f)
 		p.room = p.cluster
 	}
 	if err != nil {

@@ -73,24 +73,57 @@ func TestAProcessThatEndsOrStops(t *testing.T) {
 
 func TestProcessesMustOpenTheSameMesh(t *testing.T) {
 	meshtest.Processes(t, []mesh.Shape{{2}}, func(t *testing.T, config mesh.Config) {
-		_, err := mesh.Open(mesh.Config{Shape: mesh.Shape{3}})
+		_, err := mesh.Open(t.Context(), mesh.Config{Shape: mesh.Shape{3}})
 		require.ErrorContains(t, err, "mesh 3 has 3 ranks, but 2 processes were launched")
 
 		config.Shape = []mesh.Shape{{2, 1}, {1, 2}}[launchedRank()]
-		_, err = mesh.Open(config)
+		_, err = mesh.Open(t.Context(), config)
 		require.ErrorIs(t, err, mesh.ErrMisuse)
 		require.Regexp(t, "rank 0 opened a 2x1 mesh .* but rank 1 opened a 1x2 mesh", err)
 
 		if config.Shape = nil; launchedRank() == 0 {
-			_, err = mesh.Open(config)
+			_, err = mesh.Open(t.Context(), config)
 			require.ErrorContains(t, err, "rank 1 has died, or exited")
 		}
 	})
 }
 
+// Rank 2 takes its seat and then says nothing, so the others would wait for it.
+func TestGivingUpOnOpeningEndsItForAll(t *testing.T) {
+	meshtest.Processes(t, []mesh.Shape{{3}}, func(t *testing.T, config mesh.Config) {
+		ctx := t.Context()
+		switch launchedRank() {
+		case 0:
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, 50*time.Millisecond)
+			defer cancel()
+		case 2:
+			defer meshtest.Must(meshtest.Must(process.Current()).Join()).Close()
+		}
+		if launchedRank() != 2 {
+			_, err := mesh.Open(ctx, config)
+			require.ErrorIs(t, err, context.DeadlineExceeded)
+		}
+		require.NoError(t, mesh.Run(t.Context(), config, sum))
+	})
+}
+
+func TestAnOpeningThatOneProcessCancelsFailsForAll(t *testing.T) {
+	meshtest.Processes(t, []mesh.Shape{{2}, {3}}, func(t *testing.T, config mesh.Config) {
+		require.NoError(t, mesh.Run(t.Context(), config, sum))
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		if launchedRank() == 1 {
+			cancel()
+		}
+		require.ErrorIs(t, mesh.Run(ctx, config, sum), context.Canceled)
+		require.NoError(t, mesh.Run(t.Context(), config, sum))
+	})
+}
+
 func TestAnnounce(t *testing.T) {
 	meshtest.AllConfigs(t, []mesh.Shape{{2}, {3}}, func(t *testing.T, config mesh.Config) {
-		m, err := mesh.Open(config)
+		m, err := mesh.Open(t.Context(), config)
 		require.NoError(t, err)
 		leads := m.LocalRanks()[0] == 0
 		for _, size := range []int{0, 5, 3 << 20} {
@@ -111,7 +144,7 @@ func TestAnnounce(t *testing.T) {
 func TestOnlyTheLaunchersChildrenJoin(t *testing.T) {
 	const role = "WEFT_TEST_ROLE"
 	size := func() (int, error) {
-		m, err := mesh.Open(mesh.Config{})
+		m, err := mesh.Open(t.Context(), mesh.Config{})
 		if err != nil {
 			return 0, err
 		}
@@ -172,7 +205,7 @@ func TestTheHeapIsNoFileAndGoesWithTheMesh(t *testing.T) {
 
 func TestACallThatOneProcessSkipsFailsForAll(t *testing.T) {
 	meshtest.Processes(t, []mesh.Shape{{3}}, func(t *testing.T, config mesh.Config) {
-		m, err := mesh.Open(config)
+		m, err := mesh.Open(t.Context(), config)
 		require.NoError(t, err)
 		defer m.Close()
 		ctx, cancel := context.WithCancel(t.Context())
@@ -208,7 +241,7 @@ func TestProcessesAgreeOnACallCancelledAsItEnds(t *testing.T) {
 
 func TestAProcessThatClosesEarlyIsNamed(t *testing.T) {
 	meshtest.Processes(t, []mesh.Shape{{3}}, func(t *testing.T, config mesh.Config) {
-		m, err := mesh.Open(config)
+		m, err := mesh.Open(t.Context(), config)
 		require.NoError(t, err)
 		if launchedRank() != 2 {
 			require.EqualError(t, m.Do(t.Context(), sum), "rank 2: the mesh is closed")

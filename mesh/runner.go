@@ -23,7 +23,7 @@ func (r *runner) serve() {
 	defer func() {
 		// After runtime.Goexit too, the device lives until the mesh closes.
 		for range r.calls {
-			r.mesh.returned <- r.rank.ID
+			r.mesh.returned <- struct{}{}
 		}
 		r.err = r.rank.Device.Close()
 		// A tensor that outlives the mesh now finds no memory, and a fault.
@@ -50,7 +50,7 @@ func (r *runner) call(f func(*Rank) error) {
 			_ = faults.report(rank.ID, err)
 		}
 		rank.Control.Left.Or(1 << rank.ID)
-		r.mesh.returned <- rank.ID
+		r.mesh.returned <- struct{}{}
 	}()
 	if r.recorder != nil {
 		defer r.recorder.Step()()

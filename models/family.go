@@ -18,7 +18,8 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-// Network is one rank's part of a model.
+// Network is one rank's part of a model. It will never gain a method: whatever a
+// family may also do will be an interface of its own.
 type Network interface {
 	// Forward returns outputs × vocabulary logits for the rows that
 	// [layers.Batch.Outputs] picks, placed in any way. It may be captured.

@@ -44,7 +44,7 @@ func registered(t *testing.T, next map[int]int, forward func(successor, *layers.
 				logits[i] = -2
 			}
 		}
-		return successor{layers.NewEmbedding(r, tensor.NewHost(logits, tensor.Shape{n, n}), p), n, forward}, err
+		return successor{layers.NewEmbedding(r, layers.EmbeddingConfig{Table: tensor.NewHost(logits, tensor.Shape{n, n}), Precision: p}), n, forward}, err
 	})
 	return edited(t, "llama", config(`"model_type": "successor", "architectures": ["SuccessorForConditionalGeneration"]`))
 }

@@ -73,7 +73,7 @@ func Load(ctx context.Context, name string, opt Options) (_ *Model, err error) {
 	}
 	opt.Mesh.Trace = opt.Trace != nil
 	// The mesh comes first: a missing GPU should not cost a download.
-	ranks, err := mesh.Open(opt.Mesh)
+	ranks, err := mesh.Open(ctx, opt.Mesh)
 	if err != nil {
 		return nil, err
 	}

@@ -45,7 +45,7 @@ func Calibrate(ctx context.Context, opt CalibrateOptions) (_ *Profile, err error
 	if p.Device == mesh.Meta || opt.MemoryBytes < 0 {
 		return nil, errors.New("calibration needs a real device, and memory that is not negative")
 	}
-	ranks, err := mesh.Open(opt.Mesh)
+	ranks, err := mesh.Open(ctx, opt.Mesh)
 	if err != nil {
 		return nil, err
 	}

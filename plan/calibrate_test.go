@@ -62,7 +62,7 @@ func TestFittingRecoversAMachinesProfile(t *testing.T) {
 
 func TestEveryProbeRunsOnARealMesh(t *testing.T) {
 	meshtest.Configs(t, []mesh.Shape{{2}}, func(t *testing.T, config mesh.Config) {
-		ranks, err := mesh.Open(config)
+		ranks, err := mesh.Open(t.Context(), config)
 		require.NoError(t, err)
 		defer ranks.Close()
 		watch := &stopwatch{ctx: t.Context(), ranks: ranks}

@@ -7,8 +7,8 @@ import (
 	"github.com/weft/weft/internal/device"
 )
 
-// MatMul multiplies a (… × M × K) by b, which is K × N or has a's leading
-// dimensions. Along each axis:
+// MatMul multiplies left (… × M × K) by right, which is K × N or has the same
+// leading dimensions. Along each axis:
 //
 //	sharded on K, both alike or one replicated     gives a partial sum
 //	sharded on another dimension                   gives that shard

@@ -114,9 +114,9 @@ func newGemma(r *mesh.Rank, ckpt *checkpoint.Checkpoint, p layers.Precision) (*g
 	if c.Tied {
 		table, head = ckpt.Tied(table, head)
 	}
-	m.embedding = layers.NewEmbedding(r, ckpt.Weight(table, c.Vocabulary, c.Hidden), p)
+	m.embedding = layers.NewEmbedding(r, layers.EmbeddingConfig{Table: ckpt.Weight(table, c.Vocabulary, c.Hidden), Precision: p})
 	if m.head = m.embedding.LMHead(); head != table {
-		m.head = layers.NewLMHead(r, layers.Weights{Weight: ckpt.Weight(head, c.Vocabulary, c.Hidden)}, p)
+		m.head = layers.NewLMHead(r, layers.LMHeadConfig{Weights: layers.Weights{Weight: ckpt.Weight(head, c.Vocabulary, c.Hidden)}, Precision: p})
 	}
 	for i := range c.Layers {
 		at := fmt.Sprintf("model.layers.%d.", i)

@@ -5,6 +5,7 @@ package mpi
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -74,8 +75,8 @@ var errLeft = errors.New("the room has been left")
 
 // Join takes this rank's seat in the next room, and starts MPI for the first. The
 // processes of a job must open their meshes in the same order.
-func Join(job *process.Job, timeout time.Duration) (*Room, error) {
-	w, err := enter(job, timeout)
+func Join(ctx context.Context, job *process.Job, timeout time.Duration) (*Room, error) {
+	w, err := enter(ctx, job, timeout)
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ package mpi
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -44,7 +45,7 @@ var starting struct {
 	err   error
 }
 
-func enter(job *process.Job, timeout time.Duration) (*world, error) {
+func enter(ctx context.Context, job *process.Job, timeout time.Duration) (*world, error) {
 	s := &starting
 	s.once.Do(func() {
 		s.done = make(chan struct{})
@@ -60,6 +61,13 @@ func enter(job *process.Job, timeout time.Duration) (*world, error) {
 		return s.world, s.err
 	case <-time.After(timeout):
 		return nil, ErrOverdue
+	case <-ctx.Done():
+	}
+	select {
+	case <-s.done: // so the caller takes its seat, and can tell the others why it leaves
+		return s.world, s.err
+	default:
+		return nil, context.Cause(ctx)
 	}
 }
 

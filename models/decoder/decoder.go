@@ -59,9 +59,9 @@ func New(r *mesh.Rank, ckpt *checkpoint.Checkpoint, p layers.Precision, c Config
 	if c.Tied {
 		table, head = ckpt.Tied(table, head)
 	}
-	m.embedding = layers.NewEmbedding(r, ckpt.Weight(table, c.Vocabulary, c.Hidden), p)
+	m.embedding = layers.NewEmbedding(r, layers.EmbeddingConfig{Table: ckpt.Weight(table, c.Vocabulary, c.Hidden), Precision: p})
 	if m.head = m.embedding.LMHead(); head != table {
-		m.head = layers.NewLMHead(r, layers.Weights{Weight: ckpt.Weight(head, c.Vocabulary, c.Hidden)}, p)
+		m.head = layers.NewLMHead(r, layers.LMHeadConfig{Weights: layers.Weights{Weight: ckpt.Weight(head, c.Vocabulary, c.Hidden)}, Precision: p})
 	}
 	q, kv := c.Heads*c.HeadDim, *c.KVHeads*c.HeadDim
 	for i := range c.Layers {
@@ -76,7 +76,7 @@ func New(r *mesh.Rank, ckpt *checkpoint.Checkpoint, p layers.Precision, c Config
 		if c.QKNorm {
 			attention.QNorm = ckpt.Weight(at+"self_attn.q_norm.weight", c.HeadDim)
 			attention.KNorm = ckpt.Weight(at+"self_attn.k_norm.weight", c.HeadDim)
-			attention.NormEps = float32(*c.Eps)
+			attention.NormEps = *c.Eps
 		}
 		m.blocks = append(m.blocks, block{
 			attentionNorm: rms(at+"input_layernorm", p.QuantActivations),

@@ -88,10 +88,12 @@ func New(r *mesh.Rank, ckpt *checkpoint.Checkpoint, p layers.Precision) (*Model,
 	if c.Tied {
 		table, head = ckpt.Tied(table, head)
 	}
-	m.tokens = layers.NewEmbedding(r, ckpt.Weight(table, c.Vocabulary, h), p)
-	m.positions = layers.NewEmbedding(r, ckpt.Weight(prefix+"wpe.weight", c.Context, h), layers.Precision{Activations: p.Activations})
+	m.tokens = layers.NewEmbedding(r, layers.EmbeddingConfig{Table: ckpt.Weight(table, c.Vocabulary, h), Precision: p})
+	m.positions = layers.NewEmbedding(r, layers.EmbeddingConfig{
+		Table: ckpt.Weight(prefix+"wpe.weight", c.Context, h), Precision: layers.Precision{Activations: p.Activations},
+	})
 	if m.head = m.tokens.LMHead(); head != table {
-		m.head = layers.NewLMHead(r, layers.Weights{Weight: ckpt.Weight(head, c.Vocabulary, h)}, p)
+		m.head = layers.NewLMHead(r, layers.LMHeadConfig{Weights: layers.Weights{Weight: ckpt.Weight(head, c.Vocabulary, h)}, Precision: p})
 	}
 	for i := range c.Layers {
 		at, scale := fmt.Sprintf("%sh.%d.", prefix, i), 1.0

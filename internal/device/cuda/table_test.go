@@ -136,7 +136,7 @@ func BenchmarkGenerate(b *testing.B) {
 // inGraph reports the microseconds of a call, as one of so many in a graph.
 func inGraph(b *testing.B, ranks, calls, heapBytes int, prepare func(*mesh.Rank) func()) {
 	need.GPU(b)
-	m, err := mesh.Open(mesh.Config{Shape: mesh.Shape{ranks}, Device: mesh.CUDA, HeapBytes: heapBytes})
+	m, err := mesh.Open(b.Context(), mesh.Config{Shape: mesh.Shape{ranks}, Device: mesh.CUDA, HeapBytes: heapBytes})
 	require.NoError(b, err)
 	defer m.Close()
 	graphs := make([]*tensor.Graph, ranks)

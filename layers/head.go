@@ -1,0 +1,23 @@
+package layers
+
+import (
+	"github.com/weft/weft/dtype"
+	"github.com/weft/weft/internal/core"
+	"github.com/weft/weft/mesh"
+)
+
+// LMHeadConfig describes a head that is tied to no [Embedding].
+type LMHeadConfig struct {
+	// Weights is vocabulary × hidden.
+	Weights   Weights
+	Precision Precision
+}
+
+// NewLMHead is a [Column] layer from hidden activations to the vocabulary,
+// whose logits are float32 whatever the activations are.
+func NewLMHead(r *mesh.Rank, c LMHeadConfig) *Linear {
+	f := formats{weights: checked("layers.Precision's QuantVocabulary", c.Precision.QuantVocabulary)}
+	head := splitLinear(core.Inside(r), LinearConfig{Split: Column}, f, c.Weights)
+	head.result = dtype.F32
+	return head
+}
