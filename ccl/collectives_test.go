@@ -14,11 +14,6 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-// holds checks this rank's shard of a result against the global values.
-func holds(what string, x *tensor.Tensor, global []float64) {
-	meshtest.Same(fmt.Sprintf("%s, giving %v", what, x), meshtest.Local(x), meshtest.Shard(x, global))
-}
-
 func TestAllReduce(t *testing.T) {
 	meshtest.Each(t, meshtest.Shapes, func(r *mesh.Rank) {
 		for _, axis := range axes {
@@ -30,7 +25,7 @@ func TestAllReduce(t *testing.T) {
 					for _, a := range []ccl.Algorithm{ccl.Auto, ccl.OneShot, ccl.TwoShot} {
 						y := ccl.AllReduce(x, axis, ccl.Options{Reduce: how, Algorithm: a})
 						meshtest.Check(y.Placements() == nil, "%v is not replicated", y)
-						holds(fmt.Sprintf("reduction %d by %v along %d", how, a, axis), y, reduce(terms, how, typ))
+						meshtest.Holds(fmt.Sprintf("reduction %d by %v along %d", how, a, axis), y, reduce(terms, how, typ))
 					}
 					scope.Exit()
 				}
@@ -48,10 +43,10 @@ func TestScatterAndGatherOnAnyDimension(t *testing.T) {
 					x, terms := meshtest.Terms(r, i, typ, shape, tensor.Partial(axis))
 					want := reduce(terms, ccl.Sum, typ)
 					part := ccl.ReduceScatter(x, tensor.Shard(axis, dim).Unit(1+i))
-					holds("reduce-scatter", part, want)
-					holds("all-gather", ccl.AllGather(part, axis), want)
+					meshtest.Holds("reduce-scatter", part, want)
+					meshtest.Holds("all-gather", ccl.AllGather(part, axis), want)
 					for to := range shape {
-						holds(fmt.Sprintf("all-to-all from dimension %d", dim), ccl.AllToAll(part, tensor.Shard(axis, to).Unit(4)), want)
+						meshtest.Holds(fmt.Sprintf("all-to-all from dimension %d", dim), ccl.AllToAll(part, tensor.Shard(axis, to).Unit(4)), want)
 					}
 					scope.Exit()
 				}
@@ -65,7 +60,7 @@ func TestBroadcastAndBarrier(t *testing.T) {
 		for _, axis := range axes {
 			x, terms := meshtest.Terms(r, 1, dtype.BF16, tensor.Shape{7, 11}, tensor.Partial(axis))
 			for root := range r.Size(axis) {
-				holds("broadcast", ccl.Broadcast(x, axis, root), terms[root])
+				meshtest.Holds("broadcast", ccl.Broadcast(x, axis, root), terms[root])
 				ccl.Barrier(r, axis)
 			}
 		}
@@ -76,10 +71,10 @@ func TestTheOtherAxisKeepsItsPlacement(t *testing.T) {
 	meshtest.Everywhere(t, []mesh.Shape{{2, 2}, {2, 3}, {3, 1}}, func(r *mesh.Rank) {
 		x, terms := meshtest.Terms(r, 1, dtype.F32, tensor.Shape{5, 7}, tensor.Partial(mesh.Axis0), tensor.Shard(mesh.Axis1, 1))
 		want := reduce(terms, ccl.Sum, dtype.F32)
-		holds("all-reduce", ccl.AllReduce(x, mesh.Axis0), want)
+		meshtest.Holds("all-reduce", ccl.AllReduce(x, mesh.Axis0), want)
 		both := ccl.ReduceScatter(x, tensor.Shard(mesh.Axis0, 0))
-		holds("reduce-scatter", both, want)
-		holds("all-gather", ccl.AllGather(both, mesh.Axis1), want)
+		meshtest.Holds("reduce-scatter", both, want)
+		meshtest.Holds("all-gather", ccl.AllGather(both, mesh.Axis1), want)
 	})
 }
 
@@ -91,36 +86,21 @@ func TestOverlapsComeFromTheLowestRank(t *testing.T) {
 		overlapping := tensor.Shard(mesh.Axis0, 1).Ranges(ranges...)
 		x := tensor.FromLocal(r, own, tensor.Shape{2, 5}, overlapping)
 		want := []float64{0, 0, 1, 3, 3, 0, 0, 1, 3, 3}
-		holds("all-gather", ccl.AllGather(x, mesh.Axis0), want)
-		holds("all-to-all", ccl.AllToAll(x, tensor.Shard(mesh.Axis0, 0)), want)
-		holds("new boundaries", ccl.AllToAll(x, tensor.Shard(mesh.Axis0, 1)), want)
+		meshtest.Holds("all-gather", ccl.AllGather(x, mesh.Axis0), want)
+		meshtest.Holds("all-to-all", ccl.AllToAll(x, tensor.Shard(mesh.Axis0, 0)), want)
+		meshtest.Holds("new boundaries", ccl.AllToAll(x, tensor.Shard(mesh.Axis0, 1)), want)
 
 		sum, terms := meshtest.Terms(r, 1, dtype.F32, tensor.Shape{2, 5}, tensor.Partial(mesh.Axis0))
-		holds("reduce-scatter", ccl.ReduceScatter(sum, overlapping), reduce(terms, ccl.Sum, dtype.F32))
+		meshtest.Holds("reduce-scatter", ccl.ReduceScatter(sum, overlapping), reduce(terms, ccl.Sum, dtype.F32))
 	})
-}
-
-// layouts is every way that a matrix can lie.
-func layouts() (all [][]tensor.Placement) {
-	along := func(axis mesh.Axis) [][]tensor.Placement {
-		return [][]tensor.Placement{nil, {tensor.Partial(axis)}, {tensor.Shard(axis, 0)}, {tensor.Shard(axis, 1).Unit(2)}}
-	}
-	for i, a := range along(mesh.Axis0) {
-		for j, b := range along(mesh.Axis1) {
-			if i != j || i < 2 {
-				all = append(all, slices.Concat(a, b))
-			}
-		}
-	}
-	return append(all, along(mesh.All)[2:]...)
 }
 
 func TestRedistributeBetweenAllLayouts(t *testing.T) {
 	meshtest.Everywhere(t, []mesh.Shape{{1}, {3}, {2, 3}}, func(r *mesh.Rank) {
 		shape := tensor.Shape{5, 9}
-		for _, from := range layouts() {
+		for _, from := range meshtest.Layouts(2, 2) {
 			x, terms := meshtest.Terms(r, 1, dtype.I32, shape, from...)
-			for _, to := range layouts() {
+			for _, to := range meshtest.Layouts(2, 2) {
 				scope := tensor.Enter(r)
 				y, like := ccl.Redistribute(x, to...), tensor.Zeros(r, dtype.I32, shape, to...)
 				meshtest.Check(y.String() == like.String(), "%v became %v, not %v", x, y, like)
@@ -145,10 +125,10 @@ func TestScalesFollowTheCodes(t *testing.T) {
 				{rows}, nil, {rows}, {columns}, {columns.Unit(3 * unit)}, {rows.Unit(4)}, {rows}, {columns, tensor.Shard(mesh.Axis1, 0)}, nil,
 			} {
 				q = ccl.Redistribute(q, next...)
-				holds(fmt.Sprintf("%v, step %d", f, i), quant.Dequantize(q, dtype.F32), want)
+				meshtest.Holds(fmt.Sprintf("%v, step %d", f, i), quant.Dequantize(q, dtype.F32), want)
 			}
-			holds(fmt.Sprint(f, " on a ring"), quant.Dequantize(ccl.AllGather(ccl.Redistribute(q, columns), mesh.Axis0, ccl.Options{Algorithm: ccl.Ring}), dtype.F32), want)
-			holds(fmt.Sprint(f, " broadcast"), quant.Dequantize(ccl.Broadcast(q, mesh.All, 0), dtype.F32), want)
+			meshtest.Holds(fmt.Sprint(f, " on a ring"), quant.Dequantize(ccl.AllGather(ccl.Redistribute(q, columns), mesh.Axis0, ccl.Options{Algorithm: ccl.Ring}), dtype.F32), want)
+			meshtest.Holds(fmt.Sprint(f, " broadcast"), quant.Dequantize(ccl.Broadcast(q, mesh.All, 0), dtype.F32), want)
 		}
 	})
 }
@@ -178,11 +158,11 @@ func TestDestinations(t *testing.T) {
 		into := tensor.Zeros(r, dtype.F32, tensor.Shape{100}, tensor.InHeap())
 		earlier := tensor.Reshape(into, tensor.Shape{10, 10})
 		meshtest.Check(ccl.AllReduce(x, mesh.Axis0, ccl.Options{Into: into}) == into, "the destination was not returned")
-		holds("all-reduce", into, reduce(terms, ccl.Sum, dtype.F32))
-		holds("a view of the destination", earlier, make([]float64, 100))
+		meshtest.Holds("all-reduce", into, reduce(terms, ccl.Sum, dtype.F32))
+		meshtest.Holds("a view of the destination", earlier, make([]float64, 100))
 
 		tensor.WriteLocal(into, slices.Repeat([]float32{float32(r.Index(mesh.All)) + 1}, 100))
-		holds("broadcast in place", ccl.Broadcast(into, mesh.Axis0, 0, ccl.Options{Into: into}), slices.Repeat([]float64{1}, 100))
+		meshtest.Holds("broadcast in place", ccl.Broadcast(into, mesh.Axis0, 0, ccl.Options{Into: into}), slices.Repeat([]float64{1}, 100))
 	})
 }
 

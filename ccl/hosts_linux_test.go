@@ -38,9 +38,9 @@ func TestSubtotalsBeyondTheType(t *testing.T) {
 	meshtest.Each(t, []mesh.Shape{{2}, {4}}, func(r *mesh.Rank) {
 		shape, sum, mean := tensor.Shape{2}, tensor.Partial(mesh.All), ccl.Options{Reduce: ccl.Mean}
 		halves := tensor.Cast(tensor.FromLocal(r, []float32{49152, -49152}, shape, sum), dtype.F16)
-		holds("a mean", ccl.AllReduce(halves, mesh.All, mean), []float64{49152, -49152})
+		meshtest.Holds("a mean", ccl.AllReduce(halves, mesh.All, mean), []float64{49152, -49152})
 		integers := tensor.FromLocal(r, []int32{3 << 29, -3 << 29}, shape, sum)
-		holds("a mean", ccl.AllReduce(integers, mesh.All, mean), []float64{3 << 29, -3 << 29})
+		meshtest.Holds("a mean", ccl.AllReduce(integers, mesh.All, mean), []float64{3 << 29, -3 << 29})
 	})
 }
 

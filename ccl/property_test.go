@@ -93,17 +93,17 @@ func (c trial) run(r *mesh.Rank, seed int) {
 	what := fmt.Sprintf("%s along %d of %v, in heap %v, with %+v", c.op, c.axis, x, c.inHeap, o)
 	switch c.op {
 	case "all-reduce":
-		holds(what, ccl.AllReduce(x, c.axis, o), expectedOn(hosts, terms, o, c.typ, true, owners(len(terms[0]), 64, w)))
+		meshtest.Holds(what, ccl.AllReduce(x, c.axis, o), expectedOn(hosts, terms, o, c.typ, true, owners(len(terms[0]), 64, w)))
 	case "reduce-scatter":
 		_, size, inner := core.Around(c.shape, c.toDim)
 		owner := owners(size, c.toUnit, w)
-		holds(what, ccl.ReduceScatter(x, c.to, o), expectedOn(hosts, terms, o, c.typ, false, func(i int) int { return owner(i / inner % size) }))
+		meshtest.Holds(what, ccl.ReduceScatter(x, c.to, o), expectedOn(hosts, terms, o, c.typ, false, func(i int) int { return owner(i / inner % size) }))
 	case "all-gather":
-		holds(what, ccl.AllGather(x, c.axis, o), copied(terms[0]))
+		meshtest.Holds(what, ccl.AllGather(x, c.axis, o), copied(terms[0]))
 	case "all-to-all":
-		holds(what, ccl.AllToAll(x, c.to, o), copied(terms[0]))
+		meshtest.Holds(what, ccl.AllToAll(x, c.to, o), copied(terms[0]))
 	default:
-		holds(what, ccl.Broadcast(x, c.axis, c.root%w, o), copied(terms[c.root%w]))
+		meshtest.Holds(what, ccl.Broadcast(x, c.axis, c.root%w, o), copied(terms[c.root%w]))
 	}
 }
 

@@ -25,13 +25,13 @@ func TestSlotRingsWrap(t *testing.T) {
 					x, terms := meshtest.Terms(r, links, dtype.F32, tensor.Shape{37, 301}, append(where, tensor.Partial(mesh.All))...)
 					want := reduce(terms, ccl.Sum, dtype.F32)
 					for _, o.Algorithm = range []ccl.Algorithm{ccl.OneShot, ccl.TwoShot} {
-						holds(what, ccl.AllReduce(x, mesh.All, o), want)
+						meshtest.Holds(what, ccl.AllReduce(x, mesh.All, o), want)
 					}
-					holds(what, ccl.Broadcast(x, mesh.All, 1, o), terms[1])
+					meshtest.Holds(what, ccl.Broadcast(x, mesh.All, 1, o), terms[1])
 					part := tensor.Zeros(r, dtype.F32, x.Shape(), append(where, tensor.Shard(mesh.All, 1))...)
 					tensor.Assign(part, ccl.ReduceScatter(x, tensor.Shard(mesh.All, 1), o))
-					holds(what, ccl.AllGather(part, mesh.All, o), want)
-					holds(what, ccl.AllToAll(part, tensor.Shard(mesh.All, 0), o), want)
+					meshtest.Holds(what, ccl.AllGather(part, mesh.All, o), want)
+					meshtest.Holds(what, ccl.AllToAll(part, tensor.Shard(mesh.All, 0), o), want)
 					scope.Exit()
 				}
 			}

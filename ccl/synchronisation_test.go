@@ -140,9 +140,9 @@ func TestReplaysBetweenEagerCalls(t *testing.T) {
 			graph.Replay()
 			want := float64(w*i + w*(w-1)/2)
 			for range i % 3 {
-				holds("an eager call", ccl.AllReduce(x, mesh.All), slices.Repeat([]float64{want}, n))
+				meshtest.Holds("an eager call", ccl.AllReduce(x, mesh.All), slices.Repeat([]float64{want}, n))
 			}
-			holds("a replay", y, slices.Repeat([]float64{2 * want}, n))
+			meshtest.Holds("a replay", y, slices.Repeat([]float64{2 * want}, n))
 			scope.Exit()
 		}
 	})

@@ -81,7 +81,7 @@ func TestCompressionAtTheEndsOfTheRange(t *testing.T) {
 			for _, wire := range []ccl.Wire{ccl.Q8, ccl.Q6, ccl.Q4} {
 				want := slices.Concat(make([]float64, 64), slices.Repeat([]float64{math.NaN()}, 64), make([]float64, 32))
 				want[0], want[40], want[130] = largest, -largest, 1
-				holds(wire.String(), ccl.AllReduce(partial(r, typ, terms), mesh.All, ccl.Options{Wire: wire}), want)
+				meshtest.Holds(wire.String(), ccl.AllReduce(partial(r, typ, terms), mesh.All, ccl.Options{Wire: wire}), want)
 			}
 		}
 	})
@@ -95,14 +95,14 @@ func TestDefaultsApplyToSumsOnly(t *testing.T) {
 		for _, wire := range []ccl.Wire{ccl.BF16, ccl.Q4} {
 			ccl.SetDefaults(r, ccl.Defaults{Wire: wire})
 			o := ccl.Options{Wire: wire}
-			holds("a sum", ccl.Redistribute(x), expected(terms, o, dtype.F32, true, nil))
+			meshtest.Holds("a sum", ccl.Redistribute(x), expected(terms, o, dtype.F32, true, nil))
 			part := ccl.ReduceScatter(x, rows, ccl.Options{Into: tensor.Zeros(r, dtype.F32, shape, rows)})
 			want := expected(terms, o, dtype.F32, wire == ccl.Q4, nil)
-			holds("a scattered sum", part, want)
-			holds("a gather", ccl.AllGather(part, mesh.All), want)
-			holds("a maximum", ccl.AllReduce(x, mesh.All, ccl.Options{Reduce: ccl.Max}), reduce(terms, ccl.Max, dtype.F32))
-			holds("integers", ccl.AllReduce(integers, mesh.All), meshtest.Sum(counts))
-			holds("a named algorithm", ccl.AllReduce(x, mesh.All, ccl.Options{Algorithm: ccl.OneShot}), reduce(terms, ccl.Sum, dtype.F32))
+			meshtest.Holds("a scattered sum", part, want)
+			meshtest.Holds("a gather", ccl.AllGather(part, mesh.All), want)
+			meshtest.Holds("a maximum", ccl.AllReduce(x, mesh.All, ccl.Options{Reduce: ccl.Max}), reduce(terms, ccl.Max, dtype.F32))
+			meshtest.Holds("integers", ccl.AllReduce(integers, mesh.All), meshtest.Sum(counts))
+			meshtest.Holds("a named algorithm", ccl.AllReduce(x, mesh.All, ccl.Options{Algorithm: ccl.OneShot}), reduce(terms, ccl.Sum, dtype.F32))
 		}
 	})
 }

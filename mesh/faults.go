@@ -3,7 +3,6 @@ package mesh
 import (
 	"go.uber.org/zap"
 
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -128,27 +127,9 @@ func (f *faults) awaitCause() (known bool) {
 	}
 }
 
-// kinds are the errors that keep their identity from process to process.
-var kinds = [...]error{nil, ErrMisuse, ErrTimeout, ErrClosed, context.Canceled, context.DeadlineExceeded}
-
-// remoteError is a cause that arose in another process.
-type remoteError struct {
-	text string
-	kind error
-}
-
-func (e remoteError) Error() string { return e.text }
-
-func (e remoteError) Unwrap() error { return e.kind }
-
-func encodeCause(err error) []byte {
-	kind := slices.IndexFunc(kinds[:], func(kind error) bool { return errors.Is(err, kind) })
-	return append([]byte{byte(max(kind, 0))}, err.Error()...)
-}
-
 // heard takes a cause from the room.
 func (f *faults) heard(own bool, encoded []byte) {
-	var err error = remoteError{string(encoded[1:]), kinds[encoded[0]]}
+	err := decodeCause(encoded)
 	if own {
 		f.mu.Lock()
 		err = f.proposed

@@ -51,17 +51,6 @@ func (m *Mesh) LocalRanks() []int {
 	return ranks
 }
 
-// Announce returns, in every process, the message that the one with rank 0
-// passed; the others' are ignored. It has no deadline and leaves the processor
-// idle, so it is how a server's other processes wait for work. Calls are matched
-// in order, and none may overlap a [Mesh.Do] or another Announce.
-func (m *Mesh) Announce(ctx context.Context, message []byte) ([]byte, error) {
-	if m.peers == nil {
-		return message, m.faults.summary()
-	}
-	return m.peers.announce(ctx, message)
-}
-
 // Do calls f on every rank at once, and waits until they have returned and
 // their devices are idle. Calls take turns, so f must not call Do. Under a
 // launcher every process makes the same calls.

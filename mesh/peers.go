@@ -113,7 +113,7 @@ func (p *peers) hear(f process.Frame) {
 			p.cluster.heard(f.From, f.Payload)
 		}
 		p.publishLeft()
-		if p.faults.summary() == nil && p.lacking(func(o *member) bool { return o.calls < m.calls }) == nil {
+		if p.faults.summary() == nil && p.ranksWhere(func(o *member) bool { return o.calls < m.calls }) == nil {
 			p.clean = m.calls
 		}
 	case failed:
@@ -129,26 +129,14 @@ func (p *peers) hear(f process.Frame) {
 	}
 }
 
-// lacking lists the ranks of which something is true.
-func (p *peers) lacking(is func(*member) bool) (ranks []int) {
+// ranksWhere lists the ranks of which something is true.
+func (p *peers) ranksWhere(is func(*member) bool) (ranks []int) {
 	for rank := range p.members {
 		if is(&p.members[rank]) {
 			ranks = append(ranks, rank)
 		}
 	}
 	return ranks
-}
-
-// publishLeft tells this process's waits who has returned from the current
-// call. A rank sends that after its last signal, so the signal is there first.
-func (p *peers) publishLeft() {
-	var left uint64
-	for rank, m := range p.members {
-		if m.calls >= p.call {
-			left |= 1 << rank
-		}
-	}
-	p.faults.setLeft(left)
 }
 
 // errOverdue is await's own.
@@ -188,137 +176,6 @@ func (p *peers) name(unheard []int) string {
 		unheard = []int{0}
 	}
 	return nameRanks(unheard)
-}
-
-// Gather returns what each rank passed, in rank order. Once the mesh is open, only
-// a trace is gathered.
-func (p *peers) Gather(own []byte) ([][]byte, error) {
-	p.send(offered, own)
-	var missing, left []int
-	all := make([][]byte, len(p.members))
-	err := p.await(context.Background(), time.After(p.timeout), p.faults.known, func() bool {
-		if missing = p.lacking(func(m *member) bool { return len(m.offers) == 0 }); missing != nil {
-			left = p.lacking(func(m *member) bool { return len(m.offers) == 0 && p.call > 0 && m.calls >= p.call })
-			return left != nil
-		}
-		for rank := range p.members {
-			m := &p.members[rank]
-			all[rank], m.offers = m.offers[0], m.offers[1:]
-		}
-		return true
-	})
-	switch {
-	case left != nil:
-		err = fmt.Errorf("%w: %s returned without calling WriteTrace", ErrMisuse, nameRanks(left))
-	case errors.Is(err, errOverdue) && p.call > 0:
-		err = fmt.Errorf("%w after %v waiting for %s in WriteTrace", ErrTimeout, p.timeout, p.name(missing))
-	case errors.Is(err, errOverdue):
-		err = fmt.Errorf("%w after %v waiting for %s to open the mesh", ErrTimeout, p.timeout, p.name(missing))
-	}
-	return all, err
-}
-
-// Share implements device.Processes.
-func (p *peers) Share(bytes int) ([]byte, error) { return p.room.Share(bytes) }
-
-// Part implements device.Processes.
-func (p *peers) Part() bool {
-	p.send(parted, nil)
-	return p.await(context.Background(), time.After(notice), nil, func() bool {
-		return p.lacking(func(m *member) bool { return !m.parted && !m.gone }) == nil
-	}) == nil
-}
-
-// agree fails unless every process describes the mesh alike.
-func (p *peers) agree(description string) error {
-	all, err := p.Gather([]byte(description))
-	if err != nil {
-		return err
-	}
-	if odd := slices.IndexFunc(all, func(d []byte) bool { return string(d) != string(all[0]) }); odd >= 0 {
-		return fmt.Errorf("%w: rank 0 opened %s, but rank %d opened %s", ErrMisuse, all[0], odd, all[odd])
-	}
-	return nil
-}
-
-func (p *peers) beginCall() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.call++
-	p.publishLeft()
-}
-
-// endCall waits for the other processes to finish the call, so that all return
-// the same outcome. They may take any time, as long as they still answer.
-func (p *peers) endCall(ctx context.Context) error {
-	var progress []byte
-	if p.cluster != nil {
-		progress = p.cluster.progress(p.rank)
-	}
-	p.send(returned, progress)
-	clean := func() bool { return p.clean >= p.call }
-	for {
-		err := p.await(ctx, time.After(max(p.timeout, notice)), p.faults.known, clean)
-		if errors.Is(err, errOverdue) {
-			if err = p.rollCall(); err == nil {
-				continue
-			}
-		}
-		if err == nil {
-			return nil
-		}
-		cause := p.faults.record(err)
-		if p.await(context.Background(), nil, p.faults.known, clean) == nil {
-			return nil // every process heard the call end before it heard of this
-		}
-		if errors.Is(cause, ErrTimeout) && !p.faults.unheard.Load() {
-			// The others are about to say where they were waiting.
-			_ = p.await(context.Background(), time.After(notice), nil, func() bool {
-				return p.lacking(func(m *member) bool { return m.calls < p.call && !m.gone }) == nil
-			})
-		}
-		return p.faults.summary()
-	}
-}
-
-// rollCall finds processes that have been stopped.
-func (p *peers) rollCall() error {
-	p.mu.Lock()
-	for rank := range p.members {
-		p.members[rank].silent = true
-	}
-	p.mu.Unlock()
-	p.send(ping, nil)
-	var silent []int
-	err := p.await(context.Background(), time.After(notice), p.faults.known, func() bool {
-		silent = p.lacking(func(m *member) bool { return m.silent })
-		return silent == nil
-	})
-	if !errors.Is(err, errOverdue) {
-		return nil // any fault is for the caller's next wait to find
-	}
-	return fmt.Errorf("rank %d: %w waiting for %s to answer", p.rank, ErrTimeout, p.name(silent))
-}
-
-func (p *peers) announce(ctx context.Context, message []byte) ([]byte, error) {
-	if p.rank == 0 {
-		if len(message) > process.MaxPayload {
-			return nil, p.faults.record(fmt.Errorf("%w: rank 0 announced %d bytes, and the limit is 256 MiB", ErrMisuse, len(message)))
-		}
-		if p.faults.summary() != nil || !p.send(announced, message) {
-			return nil, p.faults.summary()
-		}
-		return message, nil
-	}
-	message = nil
-	err := p.await(ctx, nil, p.faults.known, func() bool {
-		if len(p.messages) == 0 {
-			return false
-		}
-		message, p.messages = p.messages[0], p.messages[1:]
-		return true
-	})
-	return message, err
 }
 
 func (p *peers) leave() error {

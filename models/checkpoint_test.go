@@ -2,12 +2,9 @@ package models_test
 
 import (
 	"encoding/binary"
-	"encoding/json"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -16,91 +13,7 @@ import (
 	"github.com/weft/weft/internal/safetensors"
 	"github.com/weft/weft/mesh"
 	"github.com/weft/weft/models"
-	"github.com/weft/weft/tokenizer"
 )
-
-// An edit changes a copy of a fixture.
-type edit func(t *testing.T, dir string)
-
-func edited(t *testing.T, fixture string, edits ...edit) string {
-	dir := t.TempDir()
-	require.NoError(t, os.CopyFS(dir, os.DirFS(folder(fixture))))
-	for _, e := range edits {
-		e(t, dir)
-	}
-	return dir
-}
-
-func write(name, content string) edit {
-	return func(t *testing.T, dir string) {
-		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
-	}
-}
-
-func remove(name string) edit {
-	return func(t *testing.T, dir string) { require.NoError(t, os.Remove(filepath.Join(dir, name))) }
-}
-
-// keys drops some keys of a JSON file, and then sets others.
-func keys(name, set string, drop ...string) edit {
-	return func(t *testing.T, dir string) {
-		data, err := os.ReadFile(filepath.Join(dir, name))
-		require.NoError(t, err)
-		var object map[string]json.RawMessage
-		require.NoError(t, json.Unmarshal(data, &object))
-		for _, key := range drop {
-			require.Contains(t, object, key)
-			delete(object, key)
-		}
-		require.NoError(t, json.Unmarshal([]byte("{"+set+"}"), &object))
-		data, err = json.Marshal(object)
-		require.NoError(t, err)
-		write(name, string(data))(t, dir)
-	}
-}
-
-func config(set string, drop ...string) edit { return keys("config.json", set, drop...) }
-
-type tensors = map[string]safetensors.Tensor
-
-// weights rewrites model.safetensors.
-func weights(change func(tensors)) edit {
-	return func(t *testing.T, dir string) {
-		set, err := safetensors.Open(dir)
-		require.NoError(t, err)
-		all := tensors{}
-		for _, name := range set.Names() {
-			all[name], _ = set.Lookup(name)
-		}
-		change(all)
-		type entry struct {
-			DType   string `json:"dtype"`
-			Shape   []int  `json:"shape"`
-			Offsets [2]int `json:"data_offsets"`
-		}
-		entries := map[string]entry{}
-		var data []byte
-		for name, w := range all {
-			entries[name] = entry{w.DType, w.Shape, [2]int{len(data), len(data) + len(w.Data)}}
-			data = append(data, w.Data...)
-		}
-		require.NoError(t, set.Close())
-		header, err := json.Marshal(entries)
-		require.NoError(t, err)
-		write("model.safetensors", string(slices.Concat(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header, data)))(t, dir)
-	}
-}
-
-func rename(from, to string) edit {
-	return weights(func(w tensors) {
-		for _, name := range slices.Collect(maps.Keys(w)) {
-			if rest, ok := strings.CutPrefix(name, from); ok {
-				w[to+rest] = w[name]
-				delete(w, name)
-			}
-		}
-	})
-}
 
 const lfsPointer = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 343264\n"
 
@@ -239,59 +152,4 @@ func TestBrokenCheckpointsNameTheCause(t *testing.T) {
 			require.NotRegexp(t, `rank \d`, err.Error())
 		})
 	}
-}
-
-func TestAnUnknownTokenizerStepRefusesOnlyText(t *testing.T) {
-	m := load(t, edited(t, "llama", keys("tokenizer.json", `"normalizer": {"type": "Backwards"}`)), models.Options{})
-	_, err := m.Generate(t.Context(), models.Request{Prompt: "the loom"})
-	require.ErrorContains(t, err, "Backwards")
-	want := expected(t, "llama")
-	require.Equal(t, want.GreedyIDs, generate(t, m, want.greedy()).IDs)
-}
-
-func TestEndOfSequence(t *testing.T) {
-	want := expected(t, "llama") // continues 95, 298, 173, 1, 154, 166
-	for _, c := range []struct {
-		model, generation string
-		tokens            int
-	}{
-		{"1", "[1, 3]", 4},
-		{"[2, 173]", "null", 3},
-		{"null", "[2, 166, 154]", 5},
-		{"298", "166", 2},
-		{"166", "95", 1},
-		{"null", "[]", 32},
-	} {
-		dir := edited(t, "llama", config(`"eos_token_id": `+c.model), write("generation_config.json", `{"eos_token_id": `+c.generation+`}`))
-		m := load(t, dir, models.Options{})
-		got := generate(t, m, models.Request{IDs: want.PromptIDs, MaxTokens: 32})
-		require.Equal(t, want.GreedyIDs[:c.tokens], got.IDs, c)
-		if c.tokens == 32 {
-			require.Equal(t, models.FinishLength, got.Finish)
-			continue
-		}
-		require.Equal(t, models.FinishEOS, got.Finish, c)
-		before := ""
-		if c.tokens > 1 {
-			before = generate(t, m, models.Request{IDs: want.PromptIDs, MaxTokens: c.tokens - 1}).Text
-		}
-		require.Equal(t, before, got.Text, "the text leaves the end token out")
-	}
-}
-
-// The fixture's template and its tokenizer each write the begin token, 0.
-func TestAPromptBeginsOnce(t *testing.T) {
-	m := load(t, folder("llama"), models.Options{})
-	promptOf := func(r models.Request) []int {
-		r.MaxTokens = 1
-		ids := generate(t, m, r).PromptIDs
-		require.Zero(t, ids[0])
-		require.NotContains(t, ids[1:], 0)
-		return ids
-	}
-	const turn = 2
-	chat := promptOf(models.Request{Prompt: "the loom"})
-	require.Contains(t, chat, turn)
-	require.Equal(t, chat, promptOf(models.Request{Messages: []tokenizer.Message{{Role: "user", Content: "the loom"}}}))
-	require.NotContains(t, promptOf(models.Request{Prompt: "the loom", Raw: true}), turn)
 }

@@ -2,7 +2,6 @@ package models_test
 
 import (
 	"math"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -70,15 +69,7 @@ func TestWireFormatsStayWithinTheirRounding(t *testing.T) {
 				t.Logf("distance %.2g, or %.1f epsilons", distance, distance/epsilon)
 				require.LessOrEqual(t, distance, bound)
 				require.Greater(t, distance, epsilon/4)
-
-				// Decoding is captured, and must pick about the best of what a prefill gives.
-				result := generate(t, m, want.greedy())
-				logits := logitsOf(t, m, append(result.PromptIDs, result.IDs...))
-				for i, id := range result.IDs {
-					row := logits[(len(want.PromptIDs)-1+i)*m.Vocabulary():][:m.Vocabulary()]
-					best := float64(slices.Max(row))
-					require.InDelta(t, best, row[id], bound*best, "token %d", i)
-				}
+				decodesAboutTheBest(t, m, want.greedy(), bound)
 			})
 		}
 	})

@@ -3,7 +3,6 @@ package models_test
 import (
 	"context"
 	"errors"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -16,7 +15,6 @@ import (
 	"github.com/weft/weft/internal/meshtest"
 	"github.com/weft/weft/mesh"
 	"github.com/weft/weft/models"
-	"github.com/weft/weft/tokenizer"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -179,46 +177,4 @@ func TestCloseEndsRequestsInFlight(t *testing.T) {
 		_, err := m.Logits(t.Context(), endless)
 		require.ErrorIs(t, err, mesh.ErrClosed)
 	})
-}
-
-func TestTheEndOfTheContext(t *testing.T) {
-	// GPT-2 faults on a position past its last.
-	meshtest.Configs(t, []mesh.Shape{{2}}, func(t *testing.T, config mesh.Config) {
-		m := load(t, folder("gpt2"), inFloat32(config))
-		require.Equal(t, 64, m.Context())
-		_, err := m.Generate(t.Context(), models.Request{IDs: make([]int, 65)})
-		require.EqualError(t, err, "the prompt has 65 tokens, and the context holds 64")
-		for _, c := range []struct{ prompt, maxTokens, want int }{{64, 0, 1}, {63, 100, 2}, {1, 0, 64}, {1, math.MaxInt, 64}} {
-			got := generate(t, m, models.Request{IDs: make([]int, c.prompt), MaxTokens: c.maxTokens, IgnoreEOS: true})
-			require.Len(t, got.IDs, c.want)
-			require.Equal(t, models.FinishLength, got.Finish)
-		}
-		require.Len(t, logitsOf(t, m, make([]int, 64)), 64*m.Vocabulary())
-	})
-}
-
-func TestBadRequests(t *testing.T) {
-	m, ids := load(t, folder("gpt2"), models.Options{}), []int{1}
-	for _, c := range []struct {
-		want    string
-		request models.Request
-	}{
-		{"the prompt is empty", models.Request{}},
-		{"only one of", models.Request{Prompt: "a", IDs: ids}},
-		{"no tokenizer.json", models.Request{Prompt: "a"}},
-		{"no tokenizer.json", models.Request{Messages: []tokenizer.Message{{Role: "user", Content: "a"}}}},
-		{"id -1 is outside", models.Request{IDs: []int{-1}}},
-		{"id 257 is outside", models.Request{IDs: []int{256, 257}}},
-		{"tokens to generate", models.Request{IDs: ids, MaxTokens: -1}},
-		{"temperature", models.Request{IDs: ids, Temperature: -1}},
-		{"temperature", models.Request{IDs: ids, Temperature: math.NaN()}},
-		{"temperature", models.Request{IDs: ids, Temperature: math.Inf(1)}},
-		{"top-k", models.Request{IDs: ids, TopK: -1}},
-		{"top-p", models.Request{IDs: ids, TopP: 1.1}},
-	} {
-		_, err := m.Generate(t.Context(), c.request)
-		require.ErrorContains(t, err, c.want)
-		_, err = m.Logits(t.Context(), c.request)
-		require.ErrorContains(t, err, c.want)
-	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"math"
 	"math/rand/v2"
-	"path/filepath"
 	"slices"
 	"sync"
 	"testing"
@@ -146,16 +145,9 @@ func TestExactRequestsInACrowd(t *testing.T) {
 
 func TestExactPublishedModel(t *testing.T) {
 	need.Hub(t)
-	stem := filepath.Join("testdata", "hub", "smollm2")
-	want := readAnswers(t, stem+".json", stem+".npy")
+	want := published(t, "smollm2")
 	first := logitsOf(t, load(t, want.Model, onOneThread(dtype.F32)), want.PromptIDs)
-	var kept []float32
-	for row := range slices.Chunk(first, len(first)/len(want.PromptIDs)) {
-		for _, column := range want.Columns {
-			kept = append(kept, row[column])
-		}
-	}
-	require.LessOrEqual(t, meshtest.Distance(kept, want.logits), exact)
+	require.LessOrEqual(t, meshtest.Distance(want.kept(first), want.logits), exact)
 	for _, ranks := range []int{2, 5, 8} {
 		m := load(t, want.Model, inExactMode(ranks))
 		require.True(t, identical(first, logitsOf(t, m, want.PromptIDs)), "%d ranks", ranks)

@@ -30,7 +30,7 @@ func Quantize(x *tensor.Tensor, f Format) *tensor.Tensor {
 	core.CheckFloat(op, c)
 	q := core.Format(f).Quant(op, c.Type)
 	c.RefusePartial(op)
-	if q.Group == 0 && q.Fixed == 0 {
+	if q.NeedsWholeRows() {
 		c.RefuseSplit(op, core.Dim(c.Shape, -1))
 	}
 	out := c.Rank.NewQuantized(q, c.Shape, c.Layout)

@@ -112,7 +112,7 @@ func Cast(x *Tensor, to dtype.Type) *Tensor {
 	const op = "tensor.Cast"
 	c := core.Inside(x)
 	core.Check(op, c)
-	refuseQuantized(op, c)
+	c.RefuseQuantized(op)
 	if c.Type == to {
 		return handle(c.View(c.Shape, c.Layout))
 	}

@@ -14,25 +14,6 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-// layouts is every way that a tensor of so many dimensions can lie.
-func layouts(dims int) (all [][]tensor.Placement) {
-	along := func(axis mesh.Axis) [][]tensor.Placement {
-		ways := [][]tensor.Placement{nil, {tensor.Partial(axis)}}
-		for dim := range dims {
-			ways = append(ways, []tensor.Placement{tensor.Shard(axis, dim)})
-		}
-		return ways
-	}
-	for i, a := range along(mesh.Axis0) {
-		for j, b := range along(mesh.Axis1) {
-			if i != j || i < 2 {
-				all = append(all, slices.Concat(a, b))
-			}
-		}
-	}
-	return append(all, along(mesh.All)[2:]...)
-}
-
 // attempt returns nil if f is refused as a misuse.
 func attempt(f func() *tensor.Tensor) *tensor.Tensor {
 	defer func() {
@@ -62,7 +43,7 @@ func (op operation) check(r *mesh.Rank) {
 		scope := tensor.Enter(r)
 		defer scope.Exit()
 		if i := len(xs); i < len(op.shapes) {
-			for _, layout := range layouts(len(op.shapes[i])) {
+			for _, layout := range meshtest.Layouts(len(op.shapes[i]), 1) {
 				x, terms := meshtest.Terms(r, 10*i, dtype.F32, op.shapes[i], layout...)
 				try(append(xs[:i:i], x), append(values[:i:i], meshtest.Sum(terms)))
 			}

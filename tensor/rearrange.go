@@ -15,7 +15,7 @@ func Reshape(x *Tensor, shape Shape) *Tensor {
 	const op = "tensor.Reshape"
 	c := core.Inside(x)
 	core.Check(op, c)
-	refuseQuantized(op, c)
+	c.RefuseQuantized(op)
 	core.CheckShape(shape)
 	if core.Product(shape) != core.Product(c.Shape) {
 		core.Refuse("%s: shapes %v and %v have different numbers of elements", op, c.Shape, shape)
@@ -63,7 +63,7 @@ func reshard(from, to []int, a core.Along) (out core.Along, ok bool) {
 func Transpose(x *Tensor, a, b int) *Tensor {
 	c := core.Inside(x)
 	core.Check("tensor.Transpose", c)
-	refuseQuantized("tensor.Transpose", c)
+	c.RefuseQuantized("tensor.Transpose")
 	a, b = core.Dim(c.Shape, a), core.Dim(c.Shape, b)
 	if a == b {
 		return handle(c.View(c.Shape, c.Layout))
@@ -123,7 +123,7 @@ func Concat(dim int, xs ...*Tensor) *Tensor {
 	for _, x := range xs {
 		c := core.Inside(x)
 		core.Check(op, first, c)
-		refuseQuantized(op, c)
+		c.RefuseQuantized(op)
 		sameType(op, first, c)
 		if len(c.Shape) != len(shape) || !slices.Equal(core.Resized(c.Shape, dim, shape[dim]), shape) {
 			core.Refuse("%s: shapes %v and %v differ outside dimension %d", op, first.Shape, c.Shape, dim)

@@ -2,6 +2,7 @@ package tensor_test
 
 import (
 	"fmt"
+	"math"
 	"testing"
 
 	"github.com/weft/weft/dtype"
@@ -20,6 +21,7 @@ func TestShardBoundaries(t *testing.T) {
 		{231 * 32, 32, []int{116 * 32, 231 * 32}},
 		{100, 32, []int{64, 96, 100}},
 		{0, 32, []int{0, 0}},
+		{5, math.MaxInt, []int{5, 5}},
 	} {
 		meshtest.Each(t, []mesh.Shape{{len(c.ends)}}, func(r *mesh.Rank) {
 			x, me := tensor.Zeros(r, dtype.F16, tensor.Shape{2, c.n}, tensor.Shard(mesh.Axis0, -1).Unit(c.unit)), r.Index(mesh.Axis0)
@@ -32,7 +34,7 @@ func TestShardBoundaries(t *testing.T) {
 func TestValuesGoInAndComeOut(t *testing.T) {
 	meshtest.Each(t, meshtest.Shapes, func(r *mesh.Rank) {
 		first, second := meshtest.Random(1, 60, dtype.I32), generate(60, func(i int) float64 { return float64(i) })
-		for _, layout := range layouts(3) {
+		for _, layout := range meshtest.Layouts(3, 1) {
 			x := tensor.FromHost(r, meshtest.Host(dtype.I32, first, 3, 4, 5), layout...)
 			meshtest.Same(fmt.Sprint("FromHost of ", x), meshtest.Whole(x), first)
 			again := tensor.FromLocal(r, meshtest.Must(tensor.ReadLocal[int32](x)), x.Shape(), x.Placements()...)

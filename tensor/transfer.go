@@ -95,14 +95,8 @@ func writable(op string, t *Tensor) *core.Tensor {
 	c := core.Inside(t)
 	core.Check(op, c)
 	c.Rank.RefuseInCapture("writing to a tensor from the host")
-	refuseQuantized(op, c)
+	c.RefuseQuantized(op)
 	return c
-}
-
-func refuseQuantized(op string, t *core.Tensor) {
-	if t.Scales != nil {
-		core.Refuse("%s: the tensor (%v) is quantised: call quant.Dequantize first", op, t)
-	}
 }
 
 // Assign replaces dst's values with those of src, which has the same type,
@@ -110,7 +104,7 @@ func refuseQuantized(op string, t *core.Tensor) {
 func Assign(dst, src *Tensor) {
 	to, from := core.Inside(dst), core.Inside(src)
 	core.Check("tensor.Assign", to, from)
-	refuseQuantized("tensor.Assign", from)
+	from.RefuseQuantized("tensor.Assign")
 	to.CheckDestination("tensor.Assign", from.Type, from.Shape, &from.Layout)
 	if to != from {
 		from.CopyTo(to.WritePtr())

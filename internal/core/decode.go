@@ -18,7 +18,7 @@ func Widens(from, to dtype.Type) bool {
 // Decode converts dense elements of a type that [Widens] to T's.
 func Decode[T dtype.Element](from dtype.Type, data []byte) []T {
 	if from == dtype.Of[T]() {
-		return aligned[T](data)
+		return elements[T](data)
 	}
 	switch from {
 	case dtype.F16:
@@ -46,14 +46,15 @@ func Decode[T dtype.Element](from dtype.Type, data []byte) []T {
 	}
 }
 
-func aligned[T dtype.Element](data []byte) []T {
+// elements copies, since data may be unaligned.
+func elements[T dtype.Element](data []byte) []T {
 	values := make([]T, len(data)/dtype.Of[T]().Size())
 	copy(Bytes(values), data)
 	return values
 }
 
 func widen[S, T dtype.Element](data []byte, convert func(S) T) []T {
-	narrow := aligned[S](data)
+	narrow := elements[S](data)
 	values := make([]T, len(narrow))
 	for i, v := range narrow {
 		values[i] = convert(v)

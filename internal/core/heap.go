@@ -19,8 +19,10 @@ type Heap struct {
 	used  []block // by address
 }
 
+func aligned(bytes int) int { return (bytes + device.Alignment - 1) &^ (device.Alignment - 1) }
+
 func (h *Heap) take(bytes int) block {
-	b := block{h.Base, (max(bytes, 1) + device.Alignment - 1) &^ (device.Alignment - 1)}
+	b := block{h.Base, aligned(max(bytes, 1))}
 	i := 0
 	for ; i < len(h.used) && b.ptr.Add(b.bytes) > h.used[i].ptr; i++ {
 		b.ptr = h.used[i].ptr.Add(h.used[i].bytes)

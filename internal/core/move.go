@@ -7,8 +7,8 @@ import (
 
 // Convert is the op that copies count elements, casting them if the types differ.
 func Convert(dst device.Ptr, to dtype.Type, src device.Ptr, from dtype.Type, count int) *device.Local {
-	if from == dtype.FP4E2M1 { // which is only ever copied, and in pairs
-		to, from, count = dtype.I8, dtype.I8, count/2
+	if as, packs := CopiedAs(from); from == to {
+		to, from, count = as, as, count/packs
 	}
 	return &device.Local{
 		Move:    device.Move{Count: count, Src: []device.Operand{Whole(device.Input, from)}, Dst: []device.Operand{Whole(device.Output, to)}},

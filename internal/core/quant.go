@@ -60,6 +60,9 @@ type Quant struct {
 	Fixed  float32    // the scale of every row, or 0 if they are computed
 }
 
+// NeedsWholeRows reports whether a scale is computed from all of a row.
+func (q Quant) NeedsWholeRows() bool { return q.Present() && q.Group == 0 && q.Fixed == 0 }
+
 // NewQuantized makes a tensor of codes together with its scales.
 func (r *Rank) NewQuantized(q Quant, shape []int, l Layout) *Tensor {
 	scalesShape, scalesLayout := q.ScalesOf(shape, l)
@@ -115,25 +118,4 @@ func (q Quant) Aligns(columns Range, width int) bool {
 // Groups is the groups of columns that align.
 func (q Quant) Groups(columns Range) Range {
 	return Range{q.Scales(columns.Start), q.Scales(columns.End)}
-}
-
-// Packed describes t in elements of whole bytes, for ops that only copy. It is
-// not a tensor of its own: addresses come from t.
-func (t *Tensor) Packed() *Tensor {
-	if t.Type != dtype.FP4E2M1 {
-		return t
-	}
-	return t.inPairs()
-}
-
-func (t *Tensor) inPairs() *Tensor {
-	p, last := *t, len(t.Shape)-1
-	p.Type, p.Shape, p.Local = dtype.I8, Resized(t.Shape, last, t.Shape[last]/2), Resized(t.Local, last, t.Local[last]/2)
-	if axis, split := t.Layout.Splitting(last); split {
-		p.Layout[axis].Ranges = nil
-		for _, r := range t.Layout[axis].Ranges {
-			p.Layout[axis].Ranges = append(p.Layout[axis].Ranges, Range{r.Start / 2, r.End / 2})
-		}
-	}
-	return &p
 }

@@ -1,52 +1,10 @@
-// Package core is the state behind a rank and a tensor.
-//
-// The exported packages declare their types as an [Opaque] of these, which
-// lets them share everything here by a conversion while a user sees none of
-// it. Nothing in core is safe for concurrent use: a rank is one goroutine.
 package core
 
 import (
 	"go.uber.org/zap"
 
-	"errors"
-	"fmt"
-	"runtime/debug"
-
 	"github.com/weft/weft/internal/device"
 )
-
-// Axis indexes the groups that a rank belongs to.
-type Axis int
-
-// The axes.
-const (
-	Axis0 Axis = iota
-	Axis1
-	All
-	NumAxes
-)
-
-// String is the axis as a user writes it.
-func (a Axis) String() string { return [...]string{"mesh.Axis0", "mesh.Axis1", "mesh.All"}[a] }
-
-// AxisOf converts a mesh.Axis, where all ranks are −1 so that axes can be added.
-func AxisOf[A ~int](a A) Axis {
-	if a < -1 || a > 1 {
-		Refuse("there is no axis %d: a mesh has mesh.Axis0, mesh.Axis1 and mesh.All", int(a))
-	}
-	if a < 0 {
-		return All
-	}
-	return Axis(a)
-}
-
-// PublicAxis is the inverse of [AxisOf].
-func PublicAxis[A ~int](a Axis) A {
-	if a == All {
-		return -1
-	}
-	return A(a)
-}
 
 // Rank is one rank of a mesh.
 type Rank struct {
@@ -138,34 +96,3 @@ func (r *Rank) surface(err error) error {
 	}
 	return r.Fail(err)
 }
-
-// ErrMisuse is what every [Refuse] wraps.
-var ErrMisuse = errors.New("misuse")
-
-// Halt is the value that unwinds a rank's function. The mesh returns its error.
-type Halt struct{ Err error }
-
-func (h Halt) Error() string { return h.Err.Error() }
-
-func (h Halt) Unwrap() error { return h.Err }
-
-// Recovered is the error behind a panic in a rank's function. Call it from the
-// deferred function, while the stack still shows where that was.
-func Recovered(v any) error {
-	switch v := v.(type) {
-	case Halt:
-		return v.Err
-	case error:
-		return fmt.Errorf("panic: %w\n%s", v, debug.Stack())
-	}
-	return fmt.Errorf("panic: %v\n%s", v, debug.Stack())
-}
-
-type misuse string
-
-func (m misuse) Error() string { return string(m) }
-
-func (misuse) Unwrap() error { return ErrMisuse }
-
-// Refuse stops the rank because of a mistake in the calling program.
-func Refuse(format string, args ...any) { panic(Halt{misuse(fmt.Sprintf(format, args...))}) }

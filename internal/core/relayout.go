@@ -1,7 +1,6 @@
 package core
 
 import (
-	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/device"
 )
 
@@ -73,10 +72,8 @@ func (t *Tensor) Like(shape []int, l Layout) *Tensor {
 // on. The shards agree in every other dimension, and no group is cut.
 func CopyRange(dst *Tensor, at int, src *Tensor, dim int, part Range) {
 	outer, from, inner := Around(src.Local, dim)
-	elements, size := func(n int) int { return n * inner }, src.Type.Size()
-	if src.Type == dtype.FP4E2M1 {
-		elements = func(n int) int { return n * inner / 2 }
-	}
+	as, packs := CopiedAs(src.Type)
+	elements, size := func(n int) int { return n * inner / packs }, as.Size()
 	src.Rank.Run(&device.Copy{
 		Dst:       dst.Ptr().Add(elements(at) * size),
 		Src:       src.Ptr().Add(elements(part.Start) * size),

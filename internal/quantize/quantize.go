@@ -23,7 +23,7 @@ func Tensor(x *core.Tensor, q core.Quant) *core.Tensor {
 func Into(y *core.Tensor, begin func() *core.RowMove) {
 	r, m := y.Rank, begin()
 	axis, split := y.Layout.Splitting(len(y.Shape) - 1)
-	if q := y.Quant; q.Present() && q.Group == 0 && q.Fixed == 0 && split && r.Size(axis) > 1 {
+	if q := y.Quant; q.NeedsWholeRows() && split && r.Size(axis) > 1 {
 		scales, measure := y.Scales, begin()
 		own := r.New(scales.Type, scales.Shape, scales.Layout.With(axis, core.Along{State: core.Partial}))
 		defer own.Free()

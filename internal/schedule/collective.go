@@ -55,6 +55,9 @@ const maxCached = 512
 // Run queues the collective. It returns false, on every member, if one row of
 // a fused norm is too wide for the staging space, or if its group spans hosts.
 func (c *Collective) Run(r *core.Rank, buffers device.Buffers) bool {
+	if c.Algorithm == core.Auto && c.Kind == AllReduce {
+		c.Algorithm = Choose(r, c.Axis, c.Wire, core.Product(c.Local)*c.Type.Size())
+	}
 	if span := r.Spans[c.Axis]; span != nil {
 		if c.Norm == nil {
 			c.runAcross(r, span, buffers)
@@ -62,9 +65,6 @@ func (c *Collective) Run(r *core.Rank, buffers device.Buffers) bool {
 		return c.Norm == nil
 	}
 	group := r.Groups[c.Axis]
-	if c.Algorithm == core.Auto && c.Kind == AllReduce {
-		c.Algorithm = Choose(r, c.Axis, c.Wire, core.Product(c.Local)*c.Type.Size())
-	}
 	if c.Wire != core.Plain || c.Algorithm.Relays() {
 		c.InHeap = false // peers read only slots
 	}

@@ -166,8 +166,8 @@ func (d *direct) collect() {
 			continue
 		}
 		src, dst, units, unit := d.slot(from, d.resultArea), d.output(from), d.place(from).count/d.unit, d.unit
-		if d.result == dtype.FP4E2M1 { // which is copied in pairs
-			src.Type, dst.Type, unit = dtype.I8, dtype.I8, unit/2
+		if as, packs := core.CopiedAs(d.result); packs > 1 {
+			src.Type, dst.Type, unit = as, as, unit/packs
 		}
 		d.transfer(copying(src, dst, units*unit), unit, 0)
 		if d.quant.Present() {

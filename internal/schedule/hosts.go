@@ -40,22 +40,13 @@ type crossing struct {
 const (
 	// space is the part that the network's space plays in a move.
 	space = device.Statistics
-	// tripBytes is the extra bytes worth sending to save a trip over the network.
-	tripBytes = 32 << 10
 	// A span keeps so many plans, of so many ops at most.
 	maxPlans, maxPlanOps = 128, 256
 )
 
 // runAcross is Run for a group that spans hosts.
 func (c *Collective) runAcross(r *core.Rank, span *core.Span, buffers device.Buffers) {
-	w := r.Size(c.Axis)
 	c.InHeap, buffers[space] = false, span.Space
-	if c.Algorithm == core.Auto && c.Kind == AllReduce {
-		c.Algorithm = core.TwoShot
-		if !c.Wire.Compresses() && core.Product(c.Local)*c.Type.Size()*(w-1)*(w-2)/w <= tripBytes {
-			c.Algorithm = core.OneShot
-		}
-	}
 	call := c.call()
 	if plan, ok := span.Plans[call]; ok {
 		for _, op := range plan {
@@ -147,40 +138,6 @@ func (x *crossing) clients(yield func(member, turn int) bool) {
 			return
 		}
 	}
-}
-
-// segments says where to cut a piece so that each segment is a part again, in
-// every buffer that the piece lies in.
-func (x *crossing) segments(views ...part) (ends []int) {
-	for start, count := 0, views[0].count; start < count; start = ends[len(ends)-1] {
-		end := min(start+x.length, count)
-		for _, p := range views {
-			if p.run != 0 && start%p.run != 0 {
-				end = min(end, start-start%p.run+p.run)
-			} else if p.run != 0 && end-start > p.run {
-				end -= end % p.run
-			}
-		}
-		ends = append(ends, end)
-	}
-	return ends
-}
-
-// segment is a round's share of a part that has been cut.
-func segment(p part, ends []int, round int) part {
-	if round >= len(ends) {
-		return part{}
-	}
-	start := 0
-	if round > 0 {
-		start = ends[round-1]
-	}
-	if p.count = ends[round] - start; p.run == 0 {
-		p.offset += start
-	} else if p.offset += start/p.run*p.stride + start%p.run; p.count <= p.run {
-		p.run, p.stride = 0, 0
-	}
-	return p
 }
 
 // parcel is one of a round's places in the network's space. Rounds take turns on

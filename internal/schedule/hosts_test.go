@@ -132,19 +132,16 @@ func everyCall(r *mesh.Rank, axis mesh.Axis, shape tensor.Shape) {
 	defer tensor.Enter(r).Exit()
 	x, terms := meshtest.Terms(r, 1, dtype.I32, shape, tensor.Partial(axis))
 	sum := meshtest.Sum(terms)
-	holds := func(what string, y *tensor.Tensor, want []float64) {
-		meshtest.Same(fmt.Sprintf("%s, giving %v", what, y), meshtest.Local(y), meshtest.Shard(y, want))
-	}
 	for _, a := range []ccl.Algorithm{ccl.OneShot, ccl.TwoShot} {
-		holds(a.String(), ccl.AllReduce(x, axis, ccl.Options{Algorithm: a}), sum)
+		meshtest.Holds(a.String(), ccl.AllReduce(x, axis, ccl.Options{Algorithm: a}), sum)
 	}
 	ccl.Barrier(r, axis)
-	holds("broadcast", ccl.Broadcast(x, axis, len(terms)-1), terms[len(terms)-1])
+	meshtest.Holds("broadcast", ccl.Broadcast(x, axis, len(terms)-1), terms[len(terms)-1])
 	for dim := range shape {
 		part := ccl.ReduceScatter(x, tensor.Shard(axis, dim))
-		holds("reduce-scatter", part, sum)
-		holds("all-gather", ccl.AllGather(part, axis), sum)
-		holds("all-to-all", ccl.AllToAll(part, tensor.Shard(axis, (dim+1)%len(shape)).Unit(2)), sum)
+		meshtest.Holds("reduce-scatter", part, sum)
+		meshtest.Holds("all-gather", ccl.AllGather(part, axis), sum)
+		meshtest.Holds("all-to-all", ccl.AllToAll(part, tensor.Shard(axis, (dim+1)%len(shape)).Unit(2)), sum)
 	}
 
 	// A block of one value, with no more than 8 bits, passes through a codec unchanged.
@@ -153,5 +150,5 @@ func everyCall(r *mesh.Rank, axis mesh.Axis, shape tensor.Shape) {
 		values[i], want[i] = float32(i/32%7), float64(i/32%7*len(terms))
 	}
 	blocks := tensor.FromLocal(r, values, shape, tensor.Partial(axis))
-	holds("q6", ccl.AllReduce(blocks, axis, ccl.Options{Wire: ccl.Q6}), want)
+	meshtest.Holds("q6", ccl.AllReduce(blocks, axis, ccl.Options{Wire: ccl.Q6}), want)
 }

@@ -88,9 +88,7 @@ func Read(t *tensor.Tensor) (*gt.Dense, error) {
 func ReadLocal(t *tensor.Tensor) (*gt.Dense, error) {
 	c := core.Inside(t)
 	core.Check("gorgonia.ReadLocal", c)
-	if c.Scales != nil {
-		core.Refuse("gorgonia has no scales for a quantised tensor (%v): call quant.Dequantize first", c)
-	}
+	c.RefuseQuantized("gorgonia.ReadLocal")
 	switch c.Type {
 	case dtype.F64:
 		return read[float64](t)

@@ -11,16 +11,8 @@ func LayPools(shape []int, t device.Tuning) (p Pools, bytes int) {
 	for axis, members := range [...]int{shape[0], shape[1], shape[0] * shape[1]} {
 		p[axis] = device.Pool{Offset: bytes, Members: members, Links: t.Links, StagingBytes: t.StagingBytes}
 		if members > 1 {
-			bytes += (p[axis].Bytes() + device.Alignment - 1) &^ (device.Alignment - 1)
+			bytes += aligned(p[axis].Bytes())
 		}
 	}
 	return p, bytes
-}
-
-// Watcher is told all that could make another rank's work differ from this one's.
-type Watcher interface {
-	// Placed is called with the layout of each new tensor.
-	Placed(Layout)
-	// Asked is called when the program reads its index along an axis.
-	Asked(Axis)
 }

@@ -1,0 +1,28 @@
+package models
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+
+	"github.com/weft/weft/checkpoint"
+)
+
+// idList is one id or a list of them.
+type idList []int
+
+func (l *idList) UnmarshalJSON(data []byte) error {
+	if data[0] != '[' && data[0] != 'n' {
+		data = fmt.Appendf(nil, "[%s]", data)
+	}
+	return json.Unmarshal(data, (*[]int)(l))
+}
+
+// readEndIDs joins the end-of-sequence ids of both configs.
+func readEndIDs(ckpt *checkpoint.Checkpoint) ([]int, error) {
+	var model, generation struct {
+		IDs idList `json:"eos_token_id"`
+	}
+	err := cmp.Or(ckpt.Config(&model), ckpt.GenerationConfig(&generation))
+	return append(model.IDs, generation.IDs...), err
+}
