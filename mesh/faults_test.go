@@ -160,6 +160,20 @@ func TestCloseStopsACall(t *testing.T) {
 	})
 }
 
+// The rank returns only after Close has, which so must not wait out the timeout.
+func TestCloseLeavesAStuckRankBehind(t *testing.T) {
+	t.Parallel()
+	m, err := mesh.Open(t.Context(), mesh.Config{Timeout: 1000 * time.Hour})
+	require.NoError(t, err)
+	closed := make(chan error, 1)
+	require.ErrorIs(t, m.Do(t.Context(), func(*mesh.Rank) error {
+		err := m.Close()
+		closed <- err
+		return err
+	}), mesh.ErrClosed)
+	require.NoError(t, <-closed)
+}
+
 // The faulty rank reads nothing until its peer has heard the cause.
 func TestADeviceFaultIsToldAtOnce(t *testing.T) {
 	t.Parallel()

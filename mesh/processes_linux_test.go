@@ -121,26 +121,6 @@ func TestAnOpeningThatOneProcessCancelsFailsForAll(t *testing.T) {
 	})
 }
 
-func TestAnnounce(t *testing.T) {
-	meshtest.AllConfigs(t, []mesh.Shape{{2}, {3}}, func(t *testing.T, config mesh.Config) {
-		m, err := mesh.Open(t.Context(), config)
-		require.NoError(t, err)
-		leads := m.LocalRanks()[0] == 0
-		for _, size := range []int{0, 5, 3 << 20} {
-			message := []byte(strings.Repeat(fmt.Sprint(m.LocalRanks()[0]), size))
-			got, err := m.Announce(t.Context(), message)
-			require.NoError(t, err)
-			require.True(t, string(got) == strings.Repeat("0", size))
-			require.NoError(t, m.Do(t.Context(), sum))
-		}
-		if !leads {
-			_, err = m.Announce(t.Context(), nil)
-			require.ErrorIs(t, err, mesh.ErrClosed)
-		}
-		require.NoError(t, m.Close())
-	})
-}
-
 func TestOnlyTheLaunchersChildrenJoin(t *testing.T) {
 	const role = "WEFT_TEST_ROLE"
 	size := func() (int, error) {

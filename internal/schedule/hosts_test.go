@@ -25,6 +25,7 @@ type post struct {
 	device.Device
 	rank    int
 	space   device.Ptr
+	bytes   int             // of the space
 	boxes   [][]chan []byte // from, to
 	batches []*device.Cross
 	sent    [][][]byte
@@ -52,6 +53,11 @@ func (p *post) take(from int) []byte {
 }
 
 func (p *post) Run(op *device.Cross) error {
+	for _, parcel := range slices.Concat(op.Sends, op.Receives) {
+		if parcel.Offset+parcel.Bytes > p.bytes {
+			return fmt.Errorf("%+v ends outside a space of %d bytes", parcel, p.bytes)
+		}
+	}
 	call := fmt.Append(nil, op.Call)
 	for _, rank := range op.Greet {
 		p.boxes[p.rank][rank] <- call
@@ -91,14 +97,42 @@ func (p *post) Run(op *device.Cross) error {
 func scatterOver(r *mesh.Rank, hosts []int, boxes [][]chan []byte) {
 	rank := core.Inside(r)
 	bytes := 4 * rank.Tuning.StagingBytes
-	p := &post{Device: rank.Device, rank: rank.ID, space: rank.Reserve(bytes), boxes: boxes}
+	p := &post{Device: rank.Device, rank: rank.ID, space: rank.Reserve(bytes), bytes: bytes, boxes: boxes}
 	rank.Device = device.Connect(rank.Device, p, rank.Control)
 	for axis, group := range rank.Groups {
 		if span := core.NewSpan(group, hosts); span != nil {
 			span.Space, span.SpaceBytes, rank.Spans[axis] = p.space, bytes, span
 		}
 	}
-	meshtest.ShrinkSlots(r)
+}
+
+func mailboxes(ranks int) [][]chan []byte {
+	boxes := make([][]chan []byte, ranks)
+	for rank := range boxes {
+		for range ranks {
+			boxes[rank] = append(boxes[rank], make(chan []byte, 16))
+		}
+	}
+	return boxes
+}
+
+// These sizes leave each parcel half a cache line more than whole ones. Rounding
+// its room up would push the last parcels out of the space.
+func TestTheLargestParcelsStayInTheSpace(t *testing.T) {
+	const ranks, piece, staging = 40, 9000, 168576
+	hosts, boxes := slices.Repeat([]int{0, 1}, ranks/2), mailboxes(ranks)
+	config := mesh.Config{Shape: mesh.Shape{ranks}, StagingBytes: staging, Timeout: time.Minute}
+	require.NoError(t, meshtest.Run(t, config, func(r *mesh.Rank) {
+		scatterOver(r, hosts, boxes)
+		core.Inside(r).Spans[core.Axis0].ParcelBytes = piece
+		own := slices.Repeat([]int8{int8(r.Index(mesh.All))}, ranks*piece)
+		x := tensor.FromLocal(r, own, tensor.Shape{ranks, ranks * piece}, tensor.Shard(mesh.Axis0, 0))
+		for i, v := range meshtest.Must(tensor.ReadLocal[int8](ccl.AllToAll(x, tensor.Shard(mesh.Axis0, 1)))) {
+			if int(v) != i/piece {
+				meshtest.Check(false, "value %d is from rank %d", i, v)
+			}
+		}
+	}))
 }
 
 // Whole numbers sum alike in any order, which leaves only the routes to test.
@@ -108,17 +142,15 @@ func TestAnyRanksOnAnyHosts(t *testing.T) {
 		hosts int
 	}{{mesh.Shape{2}, 64}, {mesh.Shape{5}, 2}, {mesh.Shape{7}, 3}, {mesh.Shape{3, 3}, 4}, {mesh.Shape{2, 4}, 64}, {mesh.Shape{24}, 5}} {
 		rng, ranks := rand.New(rand.NewPCG(uint64(seed), 1)), meshtest.Ranks(c.shape)
-		hosts, boxes := make([]int, ranks), make([][]chan []byte, ranks)
+		hosts, boxes := make([]int, ranks), mailboxes(ranks)
 		for rank := range ranks {
 			hosts[rank] = rng.IntN(c.hosts)
-			for range ranks {
-				boxes[rank] = append(boxes[rank], make(chan []byte, 16))
-			}
 		}
 		t.Run(fmt.Sprint(c.shape, hosts), func(t *testing.T) {
 			config := mesh.Config{Shape: c.shape, StagingBytes: ranks << 12, Timeout: time.Minute}
 			require.NoError(t, meshtest.Run(t, config, func(r *mesh.Rank) {
 				scatterOver(r, hosts, boxes)
+				meshtest.ShrinkSlots(r)
 				for _, axis := range []mesh.Axis{mesh.All, mesh.Axis0, mesh.Axis1}[:2*len(c.shape)-1] {
 					everyCall(r, axis, tensor.Shape{3, 5, 70})
 					everyCall(r, axis, tensor.Shape{2, 37, 3, 21})
