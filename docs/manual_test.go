@@ -27,9 +27,9 @@ func pages(t *testing.T) []string {
 
 func words(text string) string { return strings.Join(strings.Fields(text), " ") }
 
-// A block of Go must stand, word for word, in a file that this test is built from.
+// A block of Go must stand, word for word, in a file that the tests compile.
 func TestCodeIsCompiled(t *testing.T) {
-	compiled, blocks := words(read(t, "samples_test.go")), 0
+	compiled, blocks := words(read(t, "samples_test.go")+read(t, "../examples/readme/main.go")), 0
 	for _, page := range pages(t) {
 		for _, block := range regexp.MustCompile("(?s)```go\r?\n(.*?)```").FindAllStringSubmatch(read(t, page), -1) {
 			blocks++

@@ -3,7 +3,6 @@ package docs_test
 import (
 	"context"
 	"fmt"
-	"log"
 
 	"github.com/weft/weft/ccl"
 	"github.com/weft/weft/dtype"
@@ -16,28 +15,6 @@ import (
 	"github.com/weft/weft/quant"
 	"github.com/weft/weft/tensor"
 )
-
-func Example_readme() {
-	const tokens, hidden = 1, 4
-	ctx, values, gamma := context.Background(), []float32{200, -200, 200, 200}, []float32{1, 2, 3, 4}
-
-	err := mesh.Run(ctx, mesh.Config{Shape: mesh.Shape{1, 4}}, func(r *mesh.Rank) error {
-		x := tensor.FromSlice(r, values, tensor.Shape{tokens, hidden}, tensor.Shard(mesh.Axis1, 1))
-		g := tensor.FromSlice(r, gamma, tensor.Shape{hidden}, tensor.Shard(mesh.Axis1, 0))
-
-		y := norm.RMS{Weight: g, Eps: 1e-5}.Forward(x) // the ranks exchange one number per row
-
-		out, err := tensor.Read[float32](ccl.AllGather(y, mesh.Axis1))
-		if err == nil && r.Index(mesh.All) == 0 {
-			fmt.Println(out)
-		}
-		return err
-	})
-	if err != nil {
-		log.Fatal(err)
-	}
-	// Output: [1 -2 3 4]
-}
 
 var _ = func(r *mesh.Rank, h *tensor.Tensor, blocks []*layers.MLP) *tensor.Tensor {
 	scope := tensor.Enter(r)

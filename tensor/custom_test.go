@@ -82,7 +82,7 @@ func TestOwnOperationOnAGPUNeedsSourceThatCompiles(t *testing.T) {
 	for source, message := range map[string]string{
 		"":                                       "has no CUDA source",
 		`extern "C" __global__ void f(Args) {?}`: "error",
-		`extern "C" __global__ void g(Args) {}`:  "f",
+		`extern "C" __global__ void g(Args) {}`:  "loading f.cu",
 	} {
 		err := meshtest.Run(t, mesh.Config{Device: mesh.CUDA}, func(r *mesh.Rank) { (&tensor.Op{Name: "f", Go: slope.Go, CUDA: source}).Apply(filled(r, 1)) })
 		require.ErrorContains(t, err, message)

@@ -47,3 +47,24 @@ func ExampleCapture() {
 	// [5 10]
 	// <nil>
 }
+
+// An operation of your own sees only its rank's shard.
+func ExampleOp() {
+	relu := &tensor.Op{Name: "relu", Go: func(a *tensor.Args) {
+		for i, x := range a.In[0].Values {
+			a.Out.Values[i] = max(x, 0)
+		}
+	}}
+	err := mesh.Run(context.Background(), mesh.Config{Shape: mesh.Shape{2}}, func(r *mesh.Rank) error {
+		x := tensor.FromSlice(r, []float32{-1, 2, -3, 4}, tensor.Shape{4}, tensor.Shard(mesh.Axis0, 0))
+		own, err := tensor.ReadLocal[float32](relu.Apply(x))
+		if r.Index(mesh.All) == 1 {
+			fmt.Println(own)
+		}
+		return err
+	})
+	fmt.Println(err)
+	// Output:
+	// [0 4]
+	// <nil>
+}
