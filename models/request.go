@@ -90,9 +90,9 @@ func (m *Model) encode(r *Request) ([]int, error) {
 	case err != nil:
 		return nil, err
 	case len(r.Messages) > 0:
-		return t.EncodeChat(r.Messages)
+		return t.EncodeChat(r.Messages, tokenizer.ChatOptions{})
 	case r.chats(t):
-		return t.EncodeChat([]tokenizer.Message{{Role: "user", Content: r.Prompt}})
+		return t.EncodeChat([]tokenizer.Message{{Role: "user", Content: r.Prompt}}, tokenizer.ChatOptions{})
 	}
 	return t.Encode(r.Prompt, tokenizer.EncodeOptions{})
 }

@@ -13,9 +13,21 @@ import (
 	"github.com/weft/weft/tokenizer/internal/template"
 )
 
-// A Message is one turn of a chat. Role is usually "system", "user" or
-// "assistant".
-type Message struct{ Role, Content string }
+// Message is one turn of a chat.
+type Message struct {
+	// Role is usually "system", "user" or "assistant".
+	Role    string
+	Content string
+}
+
+// ChatOptions adjusts [Tokenizer.RenderChat] and [Tokenizer.EncodeChat].
+type ChatOptions struct {
+	_ [0]func() // forbids ==, which a later list, such as of tools, would break
+
+	// NoGenerationPrompt leaves out the opening of the model's reply, as for
+	// scoring a finished chat. To the template, add_generation_prompt is false.
+	NoGenerationPrompt bool
+}
 
 type chatTemplate struct {
 	path     string
@@ -68,19 +80,19 @@ func defaultTemplate(raw json.RawMessage) (source string, err error) {
 func (t *Tokenizer) HasChatTemplate() bool { return t.chat != nil }
 
 // RenderChat returns the prompt that asks the model for the next message, as
-// transformers' apply_chat_template does with add_generation_prompt. Messages
-// are data to the template and are never evaluated.
+// transformers' apply_chat_template does. Messages are data to the template and
+// are never evaluated.
 //
 // The limits on a template's size, time and memory (docs/limits.md) stop a faulty
 // one, but are no sandbox for a hostile one.
-func (t *Tokenizer) RenderChat(messages []Message) (string, error) {
+func (t *Tokenizer) RenderChat(messages []Message, opt ChatOptions) (string, error) {
 	if t.chat == nil {
 		return "", errors.New("the tokenizer has no chat template; use a plain prompt, or add chat_template.jinja to its folder")
 	}
 	if len(messages) == 0 {
 		return "", errors.New("a chat needs at least one message")
 	}
-	in := template.Input{Tokens: t.chat.tokens, Now: time.Now()}
+	in := template.Input{Tokens: t.chat.tokens, GenerationPrompt: !opt.NoGenerationPrompt, Now: time.Now()}
 	for _, m := range messages {
 		in.Messages = append(in.Messages, template.Message(m))
 	}
@@ -98,8 +110,8 @@ func (t *Tokenizer) RenderChat(messages []Message) (string, error) {
 // EncodeChat returns the ids of [Tokenizer.RenderChat]'s prompt. The template
 // alone decides on begin and end tokens, so none is doubled. As in
 // transformers, a special token spelled out in a message becomes its id.
-func (t *Tokenizer) EncodeChat(messages []Message) ([]int, error) {
-	text, err := t.RenderChat(messages)
+func (t *Tokenizer) EncodeChat(messages []Message, opt ChatOptions) ([]int, error) {
+	text, err := t.RenderChat(messages, opt)
 	if err != nil {
 		return nil, err
 	}

@@ -18,7 +18,7 @@ func Example() {
 	}
 	fmt.Println(tok.Decode(ids))
 
-	prompt, err := tok.RenderChat([]tokenizer.Message{{Role: "user", Content: "What is a weft?"}})
+	prompt, err := tok.RenderChat([]tokenizer.Message{{Role: "user", Content: "What is a weft?"}}, tokenizer.ChatOptions{})
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -24,6 +24,7 @@ type recording struct {
 	Model     string
 	Text      *string
 	Chat      []Message
+	Finished  string // the chat without the generation prompt
 	IDs, Bare []int
 	Decoded   string
 	Error     string
@@ -95,16 +96,19 @@ func texts(t testing.TB) (all []string) {
 func (want recording) check(t *testing.T, tok *Tokenizer) {
 	if want.Chat != nil {
 		assert.True(t, tok.HasChatTemplate())
-		ids, err := tok.EncodeChat(want.Chat)
+		ids, err := tok.EncodeChat(want.Chat, ChatOptions{})
 		if want.Error != "" {
 			assert.ErrorContains(t, err, want.Error)
 			return
 		}
 		assert.NoError(t, err)
 		assert.Equal(t, want.IDs, ids)
-		text, err := tok.RenderChat(want.Chat)
+		text, err := tok.RenderChat(want.Chat, ChatOptions{})
 		assert.NoError(t, err)
 		assert.Equal(t, *want.Text, text)
+		text, err = tok.RenderChat(want.Chat, ChatOptions{NoGenerationPrompt: true})
+		assert.NoError(t, err)
+		assert.Equal(t, want.Finished, text)
 		return
 	}
 	if want.Text != nil {
@@ -175,7 +179,7 @@ func TestTemplateSyntaxMatchesPython(t *testing.T) {
 				"chat_template.jinja":     want.Template,
 			}.write(t))
 			require.NoError(t, err)
-			text, err := tok.RenderChat(want.Chat)
+			text, err := tok.RenderChat(want.Chat, ChatOptions{})
 			require.NoError(t, err)
 			assert.Equal(t, want.Text, text)
 		})
@@ -188,7 +192,7 @@ func TestChatHasOneBeginToken(t *testing.T) {
 		begin, err := tok.Encode("", EncodeOptions{})
 		require.NoError(t, err)
 		require.Len(t, begin, 1, family)
-		ids, err := tok.EncodeChat([]Message{{"user", "Hello"}})
+		ids, err := tok.EncodeChat([]Message{{"user", "Hello"}}, ChatOptions{})
 		require.NoError(t, err)
 		assert.Equal(t, begin[0], ids[0], family)
 		assert.NotContains(t, ids[1:], begin[0], family)

@@ -91,7 +91,7 @@ func TestRunPrintsText(t *testing.T) {
 	require.NoError(t, err)
 	const prompt = "the weaver {{ sets }} the warp"
 	chat, raw := runJSON(t, llama, prompt, "--max-tokens", "20"), runJSON(t, llama, prompt, "--max-tokens", "20", "--raw")
-	require.Equal(t, meshtest.Must(words.EncodeChat([]tokenizer.Message{{Role: "user", Content: prompt}})), chat.PromptIDs)
+	require.Equal(t, meshtest.Must(words.EncodeChat([]tokenizer.Message{{Role: "user", Content: prompt}}, tokenizer.ChatOptions{})), chat.PromptIDs)
 	require.Equal(t, meshtest.Must(words.Encode(prompt, tokenizer.EncodeOptions{})), raw.PromptIDs)
 	require.NotEmpty(t, chat.Text)
 	require.Equal(t, chat.Text+"\n", succeeds(t, "run", llama, prompt, "--max-tokens", "20", "--mesh", "3"))

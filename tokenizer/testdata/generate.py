@@ -299,8 +299,9 @@ def record(t, texts=TEXTS):
         rows.append({"ids": some, "decoded": t.decode(some, skip_special_tokens=True)})
     for chat in CHATS if t.chat_template else []:
         try:
-            text = t.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
-            rows.append({"chat": chat, "text": text, "ids": t.apply_chat_template(chat, add_generation_prompt=True, return_dict=False)})
+            text, finished = (t.apply_chat_template(chat, add_generation_prompt=add, tokenize=False) for add in (True, False))
+            ids = t.apply_chat_template(chat, add_generation_prompt=True, return_dict=False)
+            rows.append({"chat": chat, "text": text, "finished": finished, "ids": ids})
         except Exception as e:
             rows.append({"chat": chat, "error": str(e)})
     return rows

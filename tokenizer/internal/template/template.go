@@ -45,9 +45,10 @@ type Message struct{ Role, Content string }
 
 // Input is what a template can see.
 type Input struct {
-	Messages []Message
-	Tokens   map[string]string // bos_token and the like
-	Now      time.Time
+	Messages         []Message
+	Tokens           map[string]string // bos_token and the like
+	GenerationPrompt bool
+	Now              time.Time
 }
 
 // Compile parses a template.
@@ -71,7 +72,7 @@ func Compile(source string) (_ *Template, err error) {
 	return &Template{engine, maxTime}, nil
 }
 
-// Render returns the chat, followed by the prompt for the next message.
+// Render returns the text of a chat.
 func (t *Template) Render(in Input) (_ string, err error) {
 	defer enginePanic(&err)
 	messages := make([]jinja.Value, len(in.Messages))
@@ -87,7 +88,7 @@ func (t *Template) Render(in Input) (_ string, err error) {
 		vars[name] = jinja.NewString(token)
 	}
 	vars["messages"] = jinja.NewList(messages)
-	vars["add_generation_prompt"] = jinja.NewBool(true)
+	vars["add_generation_prompt"] = jinja.NewBool(in.GenerationPrompt)
 	vars["tools"], vars["documents"] = jinja.None(), jinja.None()
 
 	define := func(name string, f function) { vars[name] = jinja.NewCallable(name, f) }
