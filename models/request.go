@@ -35,7 +35,9 @@ type Request struct {
 	Seed uint64
 }
 
-func (r *Request) check() error {
+// Check reports what is wrong with a request whatever the model, so that it can
+// be refused before one is loaded. [Model.Generate] and [Model.Logits] call it.
+func (r *Request) Check() error {
 	given := 0
 	for _, set := range [...]bool{r.Prompt != "", len(r.Messages) > 0, len(r.IDs) > 0} {
 		if set {
@@ -61,7 +63,7 @@ func (r *Request) check() error {
 
 // promptIDs checks a request and encodes its prompt.
 func (m *Model) promptIDs(r *Request) ([]int, error) {
-	if err := r.check(); err != nil {
+	if err := r.Check(); err != nil {
 		return nil, err
 	}
 	ids, err := m.encode(r)
