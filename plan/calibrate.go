@@ -8,13 +8,11 @@ import (
 	"math"
 	"os"
 	"slices"
-	"time"
 
 	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/core"
 	"github.com/weft/weft/internal/device/cuda"
 	"github.com/weft/weft/mesh"
-	"github.com/weft/weft/tensor"
 )
 
 // CalibrateOptions adjusts [Calibrate].
@@ -144,12 +142,12 @@ func (p *Profile) fit(ranks int, seconds func(probe) float64) {
 		p.AttentionOps[name] = ops / time
 	}
 
-	p.WidenRates = map[string]float64{}
+	p.WidenedWeights = map[string]float64{}
 	for _, codes := range []dtype.Type{dtype.FP8E4M3, dtype.I8, dtype.FP4E2M1} {
 		one, many, widening := streaming(codes, 1, large), productShape{usual, codes, true, chunk, width, width, 4}, 0.0
 		w, time := linearWork(one.op()), seconds(linearProbe(one))-p.Overhead.Matrix
 		if decoding := time - w.matrix/p.MatrixOps[usual.String()]; time > 1.05*p.memoryTime(w.bytes) && decoding > 0 {
-			p.WidenRates[rateName(codes)], widening = w.weights/decoding, decoding/w.weights
+			p.WidenedWeights[rateName(codes)], widening = w.weights/decoding, decoding/w.weights
 		}
 		w = linearWork(many.op())
 		p.MatrixOps[rateName(codes)] = w.matrix / (seconds(linearProbe(many)) - p.Overhead.Matrix - widening*w.weights)
@@ -165,71 +163,7 @@ func (p *Profile) fit(ranks int, seconds func(probe) float64) {
 		const bytes = 8 << 20
 		short, long := seconds(allReduceProbe(256, 32)), seconds(allReduceProbe(bytes, 2))
 		p.Grid = []Level{{
-			Size: ranks, Kind: clos, Efficiency: 1, Latency: short / (2 * math.Log2(w)), Bandwidth: 2 * (w - 1) * bytes / w / (long - short),
+			Size: ranks, Kind: Clos, Efficiency: 1, Latency: short / (2 * math.Log2(w)), Bandwidth: 2 * (w - 1) * bytes / w / (long - short),
 		}}
 	}
-}
-
-// A stopwatch times probes on every rank of a mesh at once. Its first error sticks.
-type stopwatch struct {
-	ctx   context.Context
-	ranks *mesh.Mesh
-	err   error
-}
-
-func (s *stopwatch) do(f func(r *mesh.Rank, id int) error) float64 {
-	start := time.Now()
-	if s.err == nil {
-		s.err = s.ranks.Do(s.ctx, func(r *mesh.Rank) error { return f(r, r.Index(mesh.All)) })
-	}
-	return time.Since(start).Seconds()
-}
-
-// time is the median seconds of one of a probe's operations.
-func (s *stopwatch) time(p probe) float64 {
-	const samples, sampleSeconds = 9, 0.02
-	graphs, scopes := make([]*tensor.Graph, s.ranks.Size()), make([]tensor.Scope, s.ranks.Size())
-	trips, runs := make([]func(*tensor.Graph) error, s.ranks.Size()), make([]func(), s.ranks.Size())
-	s.do(func(r *mesh.Rank, id int) error {
-		scopes[id] = tensor.Enter(r)
-		op, trip := p.prepare(r)
-		trips[id], runs[id] = trip, func() {
-			for i := range p.count {
-				scope := tensor.Enter(r)
-				op(i)
-				scope.Exit()
-			}
-		}
-		if graphs[id] = tensor.Capture(r, runs[id]); !p.eager {
-			runs[id] = graphs[id].Replay
-		}
-		return nil
-	})
-	sample := func(replays int) (seconds float64) {
-		if trips[0] != nil {
-			for range replays {
-				seconds += s.do(func(_ *mesh.Rank, id int) error { return trips[id](graphs[id]) })
-			}
-			return seconds / float64(replays)
-		}
-		return s.do(func(r *mesh.Rank, id int) error {
-			for range replays {
-				runs[id]()
-			}
-			return r.Sync()
-		}) / float64(replays)
-	}
-	sample(1) // which touches the memory and loads the kernels
-	replays := int(min(sampleSeconds/sample(1), 1000)) + 1
-	times := make([]float64, samples)
-	for i := range times {
-		times[i] = sample(replays)
-	}
-	s.do(func(_ *mesh.Rank, id int) error {
-		graphs[id].Close()
-		scopes[id].Exit()
-		return nil
-	})
-	slices.Sort(times)
-	return times[samples/2] / float64(p.count)
 }

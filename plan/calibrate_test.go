@@ -15,12 +15,12 @@ import (
 func TestFittingRecoversAMachinesProfile(t *testing.T) {
 	want := &Profile{
 		Version: 1, Name: "truth", Device: mesh.CPU, ComputeEfficiency: 1, MemoryEfficiency: 1, MemoryBytes: 1, MemoryBandwidth: 1e11,
-		MatrixOps:    map[string]float64{"f32": 2e11, "bf16": 4e11, "f16": 3e11, "fp8": 5e11, "int8": 6e11, "fp4": 1e11},
-		WidenRates:   map[string]float64{"fp8": 2e10, "fp4": 1e10},
-		VectorOps:    map[string]float64{"f32": 2e10, "bf16": 3e10, "f16": 4e10},
-		AttentionOps: map[string]float64{"f32": 5e10, "bf16": 6e10, "f16": 7e10},
-		Overhead:     Overhead{Matrix: 5e-6, Vector: 20e-6, Attention: 100e-6, Eager: 7e-6},
-		Grid:         []Level{{Size: 2, Kind: clos, Bandwidth: 1e10, Latency: 1e-6, Efficiency: 1}},
+		MatrixOps:      map[string]float64{"f32": 2e11, "bf16": 4e11, "f16": 3e11, "fp8": 5e11, "int8": 6e11, "fp4": 1e11},
+		WidenedWeights: map[string]float64{"fp8": 2e10, "fp4": 1e10},
+		VectorOps:      map[string]float64{"f32": 2e10, "bf16": 3e10, "f16": 4e10},
+		AttentionOps:   map[string]float64{"f32": 5e10, "bf16": 6e10, "f16": 7e10},
+		Overhead:       Overhead{Matrix: 5e-6, Vector: 20e-6, Attention: 100e-6, Eager: 7e-6},
+		Grid:           []Level{{Size: 2, Kind: Clos, Bandwidth: 1e10, Latency: 1e-6, Efficiency: 1}},
 	}
 	got := &Profile{Device: mesh.CPU}
 	probes := 0
@@ -44,8 +44,8 @@ func TestFittingRecoversAMachinesProfile(t *testing.T) {
 	for name := range want.MatrixOps {
 		near(want.MatrixOps[name], got.MatrixOps[name])
 	}
-	for name := range want.WidenRates {
-		near(want.WidenRates[name], got.WidenRates[name])
+	for name := range want.WidenedWeights {
+		near(want.WidenedWeights[name], got.WidenedWeights[name])
 	}
 	near(want.Overhead.Eager, got.Overhead.Eager)
 	for name := range want.VectorOps {

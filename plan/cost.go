@@ -1,15 +1,12 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
-
-	"github.com/weft/weft/internal/trace"
 
 	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/core"
 	"github.com/weft/weft/internal/device"
-	"github.com/weft/weft/internal/schedule"
+	"github.com/weft/weft/internal/trace"
 )
 
 // A bound is what limits an operation.
@@ -78,7 +75,7 @@ func (p *Profile) computeTime(field string, rates map[string]float64, t dtype.Ty
 func (p *Profile) price(name string, w work, overhead float64) cost {
 	compute := p.computeTime("matrix_ops_per_s", p.MatrixOps, w.matrixType, w.matrix) +
 		p.computeTime("vector_ops_per_s", p.VectorOps, w.vectorType, w.vector)
-	if rate := rateOf(p.WidenRates, w.weightType); rate != 0 {
+	if rate := rateOf(p.WidenedWeights, w.weightType); rate != 0 {
 		compute += w.weights / (rate * p.ComputeEfficiency)
 	}
 	return p.roofline(name, w, compute, overhead)
@@ -217,76 +214,4 @@ func rowWork(r *device.Rows, rows int) work {
 		w.bytes += product(rows, q.Scales(r.Width), q.ScaleType().Size())
 	}
 	return w
-}
-
-// exchange prices a collective by its kind, group and bytes. A fused norm is
-// its collectives, and its work on the most rows that any rank is dealt.
-func (m *machine) exchange(c *schedule.Collective) []cost {
-	share := func(a core.Along) int {
-		whole := core.Product(c.Local)
-		if a.State != core.Sharded || whole == 0 {
-			return whole
-		}
-		longest := 0
-		for _, r := range a.Ranges {
-			longest = max(longest, r.Len())
-		}
-		return whole / c.Local[a.Dim] * longest
-	}
-	in, out := share(c.From), share(c.To)
-	if c.Norm == nil {
-		return []cost{m.collective(c.Kind, c.Axis, c.Type, c.Wire, in, out)}
-	}
-	sum := schedule.AllReduce
-	if c.To.State == core.Sharded {
-		sum = schedule.ReduceScatter
-	}
-	rows := &c.Norm.Rows
-	w := rowWork(rows, out/rows.Width)
-	w.bytes += float64(c.Norm.Result.Bytes(out))
-	costs := []cost{m.collective(sum, c.Axis, c.Type, c.Wire, in, out), m.price(trace.RowsName(rows), w, 0)}
-	if c.Norm.Gather {
-		// The result is no sum, so it travels as it is, with its scales.
-		bytes := func(values int) int { return int(rowBytes(values/rows.Width, rows.Width, c.Norm.Result, rows.Quant)) }
-		costs = append(costs, m.collective(schedule.AllGather, c.Axis, dtype.I8, core.Plain, bytes(out), bytes(in)))
-	}
-	return costs
-}
-
-// heads is what attention's price depends on, but for the tokens.
-type heads struct {
-	q, kv, width, window int
-	typ                  dtype.Type
-}
-
-// A run is the tokens that a step adds to each of some sequences.
-type run struct{ sequences, past, tokens int }
-
-// pairs is how many keys the first n queries of a sequence see between them.
-func (h heads) pairs(n int) float64 {
-	growing := min(n, cmp.Or(h.window, n))
-	return product(growing, growing+1)/2 + product(n-growing, growing)
-}
-
-func (h heads) work(runs []run) work {
-	var scores, rows float64
-	for _, r := range runs {
-		end := r.past + r.tokens
-		scores += product(r.sequences, h.q) * (h.pairs(end) - h.pairs(r.past))
-		seen := min(r.past, cmp.Or(h.window, end)-1)
-		// Q, K and V are read, and the result, K and V are written.
-		rows += product(r.sequences, r.tokens*(2*h.q+4*h.kv)+seen*2*h.kv)
-	}
-	return work{
-		matrix: 4 * scores * float64(h.width), matrixType: h.typ, vector: softmaxOps * scores, vectorType: dtype.F32,
-		bytes: rows * product(h.width, h.typ.Size()),
-	}
-}
-
-func (p *Profile) attention(h heads, runs []run) cost {
-	w, overhead := h.work(runs), cmp.Or(p.Overhead.Attention, p.Overhead.Matrix)
-	if rate := rateOf(p.AttentionOps, h.typ); rate != 0 {
-		return p.roofline("attention", w, w.matrix/(rate*p.ComputeEfficiency), overhead)
-	}
-	return p.price("attention", w, overhead)
 }

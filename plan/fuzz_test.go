@@ -31,7 +31,7 @@ func FuzzProfile(f *testing.F) {
 		require.NoError(t, err)
 		require.Equal(t, saved, resaved)
 
-		opt, last := CollectiveOptions{Profile: p, Mesh: mesh.Shape{1 + int(ranks)%p.Devices()}, Op: "allreduce"}, 0.0
+		opt, last := CollectiveOptions{Profile: p, Mesh: mesh.Shape{1 + int(ranks)%p.Devices()}, Op: AllReduce}, 0.0
 		for _, opt.Bytes = range []int{0, 4, 1 << 40} {
 			seconds, err := Collective(opt)
 			require.NoError(t, err)

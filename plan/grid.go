@@ -6,8 +6,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/weft/weft/ccl"
-	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/core"
 	"github.com/weft/weft/internal/schedule"
 	"github.com/weft/weft/mesh"
@@ -88,7 +86,7 @@ func (m *machine) link(kind schedule.Kind, axis core.Axis, bytes int) (slowest f
 	for _, i := range m.levels[axis] {
 		level := m.Grid[i]
 		b := level.Bandwidth * level.Efficiency
-		if level.Kind == fullMesh {
+		if level.Kind == FullMesh {
 			b *= (w - 1) / float64(m.within(i)-1)
 		}
 		seconds := math.Log2(w) * level.Latency
@@ -105,70 +103,4 @@ func (m *machine) link(kind schedule.Kind, axis core.Axis, bytes int) (slowest f
 		slowest = max(slowest, seconds)
 	}
 	return slowest
-}
-
-// collective prices a call whose largest input and output have so many values.
-func (m *machine) collective(kind schedule.Kind, axis core.Axis, t dtype.Type, wire core.Wire, in, out int) cost {
-	c := cost{name: kind.String(), bound: byLink}
-	if m.size(axis) == 1 {
-		return c
-	}
-	sent := in * t.Size()
-	if wire.Shrinks(t) {
-		format := wire.Carries(t)
-		sent = format.Bytes(in)
-	}
-	c.bytes, c.overhead = float64((in+out)*t.Size()), m.Overhead.Collective
-	c.seconds = max(m.link(kind, axis, sent), m.memoryTime(c.bytes)) + c.overhead
-	return c
-}
-
-// CollectiveOptions describes one call of a collective.
-type CollectiveOptions struct {
-	Profile *Profile
-	Mesh    mesh.Shape
-	Axis    mesh.Axis
-	// Op is "allreduce", "allgather", "reducescatter" or "alltoall".
-	Op string
-	// Bytes is the size of one rank's input, at most 2^40.
-	Bytes int
-	// Wire shrinks values of Type, whose default is float32.
-	Type dtype.Type
-	Wire ccl.Wire
-}
-
-// Collective predicts the seconds that one call takes.
-func Collective(opt CollectiveOptions) (float64, error) {
-	m, err := newMachine(opt.Profile, opt.Mesh)
-	if err != nil {
-		return 0, err
-	}
-	kind, known := map[string]schedule.Kind{
-		"allreduce": schedule.AllReduce, "allgather": schedule.AllGather, "reducescatter": schedule.ReduceScatter, "alltoall": schedule.AllToAll,
-	}[opt.Op]
-	t, wire := opt.Type, core.Wire(opt.Wire)
-	if t == 0 {
-		t = dtype.F32
-	}
-	switch {
-	case !known:
-		return 0, fmt.Errorf("unknown collective %q: use allreduce, allgather, reducescatter or alltoall", opt.Op)
-	case opt.Axis < mesh.All || opt.Axis > mesh.Axis1:
-		return 0, fmt.Errorf("there is no axis %d", opt.Axis)
-	case t.Size() == 0 || wire >= core.NumWires:
-		return 0, fmt.Errorf("values of %v cannot be sent as %v", t, wire)
-	case opt.Bytes < 0 || opt.Bytes > 1<<40 || opt.Bytes%t.Size() != 0:
-		return 0, fmt.Errorf("%d bytes: a message is a whole number of %v values, and at most 1 TiB", opt.Bytes, t)
-	case wire.Compresses() && kind != schedule.AllReduce:
-		return 0, fmt.Errorf("wire format %v compresses only an all-reduce", wire)
-	}
-	axis, in := core.AxisOf(opt.Axis), opt.Bytes/t.Size()
-	out := in
-	switch kind {
-	case schedule.AllGather:
-		out *= m.size(axis)
-	case schedule.ReduceScatter:
-		out = (in + m.size(axis) - 1) / m.size(axis)
-	}
-	return m.collective(kind, axis, t, wire, in, out).seconds, nil
 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"errors"
+	"io"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -54,7 +55,7 @@ func TestOperationsFollowTheRoofline(t *testing.T) {
 	} {
 		p := planLayer(t, mesh.Shape{c.ranks}, c.build).Prefill
 		micros := p.Seconds * 1e6
-		require.InDeltaSlice(t, []float64{c.compute, c.memory, c.link}, []float64{p.Compute * micros, p.Memory * micros, p.Communication * micros}, 1e-6, c.name)
+		require.InDeltaSlice(t, []float64{c.compute, c.memory, c.link}, []float64{p.ComputeShare * micros, p.MemoryShare * micros, p.CommunicationShare * micros}, 1e-6, c.name)
 	}
 }
 
@@ -131,4 +132,9 @@ func TestALayersFailureIsReturned(t *testing.T) {
 	}
 	_, err := Layer(t.Context(), func(*mesh.Rank) (func(), error) { return nil, own }, Options{Profile: toyProfile(t)})
 	require.ErrorIs(t, err, own)
+}
+
+func TestALayerCannotBePlotted(t *testing.T) {
+	report := planLayer(t, mesh.Shape{1}, func(r *mesh.Rank) func() { return func() { tensor.SiLU(zeros(r, 2, 2)) } })
+	require.ErrorContains(t, (&Comparison{Meshes: []*Report{report}}).WritePlot(io.Discard), "the report of a layer")
 }

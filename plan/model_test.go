@@ -64,8 +64,8 @@ func TestLlamaAgreesWithItsArithmetic(t *testing.T) {
 		require.EqualValues(t, min(ranks-1, 1)*(2*blocks+1), totalOf(r.Decode, "all-reduce").Calls)
 
 		require.InEpsilon(t, totalOf(r.Prefill, "").Seconds+(output-1)*totalOf(r.Decode, "").Seconds, r.Seconds, 1e-9)
-		require.Greater(t, r.Decode.Memory, 0.5)
-		require.Equal(t, ranks > 1, r.Prefill.Communication > 0)
+		require.Greater(t, r.Decode.MemoryShare, 0.5)
+		require.Equal(t, ranks > 1, r.Prefill.CommunicationShare > 0)
 		require.Equal(t, 1, r.ranksRun)
 	}
 }
@@ -109,7 +109,7 @@ func TestAWireFormatShrinksCommunication(t *testing.T) {
 	plain := planModel(t, llama8B, opt).Prefill
 	opt.Collectives.Wire = ccl.Q4
 	small := planModel(t, llama8B, opt).Prefill
-	require.InEpsilon(t, 18.0/64, small.Seconds*small.Communication/(plain.Seconds*plain.Communication), 0.05)
+	require.InEpsilon(t, 18.0/64, small.Seconds*small.CommunicationShare/(plain.Seconds*plain.CommunicationShare), 0.05)
 }
 
 func TestBadWorkloads(t *testing.T) {

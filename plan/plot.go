@@ -31,6 +31,9 @@ func (c *Comparison) WritePlot(w io.Writer) error {
 	if len(c.Meshes) == 0 {
 		return errors.New("there is no mesh to plot")
 	}
+	if slices.ContainsFunc(c.Meshes, func(r *Report) bool { return !(min(r.Prefill.Seconds, r.Decode.Seconds) > 0) }) {
+		return errors.New("a plot needs the prefill and decode of a model, which the report of a layer lacks")
+	}
 	const gib = 1 << 30
 	panels := []panel{
 		{"Prefill: seconds", func(r *Report) float64 { return r.Prefill.Seconds }, 0},

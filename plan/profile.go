@@ -23,19 +23,20 @@ type Profile struct {
 	// and in shorter chunks. Otherwise they run as on a GPU.
 	Device mesh.Device `json:"device,omitempty"`
 
-	// The rates are peaks, by type: f32, f16, bf16, f64, int8, fp8 or fp4.
+	// The rates are peak operations a second, by type: f32, f16, bf16, f64, int8, fp8 or fp4.
 	MatrixOps map[string]float64 `json:"matrix_ops_per_s"`
 	VectorOps map[string]float64 `json:"vector_ops_per_s"`
 	// AttentionOps, for the types that it has, is the rate of attention's two
 	// products with its softmax included.
 	AttentionOps map[string]float64 `json:"attention_ops_per_s,omitempty"`
-	// WidenRates, for the quantised types that it has, is the weights a second
-	// that a product can decode, where that and not memory limits it.
-	WidenRates        map[string]float64 `json:"widened_weights_per_s,omitempty"`
-	ComputeEfficiency float64            `json:"compute_efficiency"`
+	// WidenedWeights, for the quantised types that it has, is the weights a
+	// second that a product can decode, where that and not memory limits it.
+	WidenedWeights map[string]float64 `json:"widened_weights_per_s,omitempty"`
+	// An efficiency is the share of a peak that is reached: above 0, and at most 1.
+	ComputeEfficiency float64 `json:"compute_efficiency"`
 
 	MemoryBytes      float64 `json:"memory_bytes"`
-	MemoryBandwidth  float64 `json:"memory_bytes_per_s"`
+	MemoryBandwidth  float64 `json:"memory_bytes_per_s"` // bytes a second
 	MemoryEfficiency float64 `json:"memory_efficiency"`
 
 	Overhead Overhead `json:"op_overhead_s"`
@@ -57,19 +58,25 @@ type Overhead struct {
 
 // Level is one level of an interconnect, such as the devices of a node.
 type Level struct {
-	Size int `json:"size"`
-	// Kind is "clos" if a device can spend its whole bandwidth on any peer, or
-	// "full_mesh" if it has a separate link to each.
-	Kind       string  `json:"kind"`
-	Bandwidth  float64 `json:"bytes_per_s"` // of one device, in one direction
-	Latency    float64 `json:"latency_s"`
-	Efficiency float64 `json:"efficiency"`
+	Size       int       `json:"size"`
+	Kind       LevelKind `json:"kind"`
+	Bandwidth  float64   `json:"bytes_per_s"` // of one device, in one direction
+	Latency    float64   `json:"latency_s"`   // seconds
+	Efficiency float64   `json:"efficiency"`
 }
+
+// LevelKind is how the devices of a level are wired.
+type LevelKind string
+
+// The kinds of level.
+const (
+	Clos     LevelKind = "clos"      // a device can spend its whole bandwidth on any peer
+	FullMesh LevelKind = "full_mesh" // it has a separate link to each
+)
 
 const (
 	profileVersion = 1
 	maxGrid        = 1 << 30
-	clos, fullMesh = "clos", "full_mesh"
 )
 
 var (
@@ -105,7 +112,7 @@ func (p *Profile) check() error {
 	o := p.Overhead
 	err := cmp.Or(
 		checkRates("matrix_ops_per_s", p.MatrixOps), checkRates("vector_ops_per_s", p.VectorOps),
-		checkRates("attention_ops_per_s", p.AttentionOps), checkRates("widened_weights_per_s", p.WidenRates),
+		checkRates("attention_ops_per_s", p.AttentionOps), checkRates("widened_weights_per_s", p.WidenedWeights),
 		efficiency("compute_efficiency", p.ComputeEfficiency),
 		positive("memory_bytes", p.MemoryBytes), positive("memory_bytes_per_s", p.MemoryBandwidth),
 		efficiency("memory_efficiency", p.MemoryEfficiency),
@@ -123,8 +130,8 @@ func (p *Profile) check() error {
 			return fmt.Errorf("%ssize must be at least 2, not %d: for one device, leave the grid empty", at, l.Size)
 		case l.Size > maxGrid/devices:
 			return fmt.Errorf("%ssize takes the grid past its limit of 2^30 devices", at)
-		case l.Kind != clos && l.Kind != fullMesh:
-			return fmt.Errorf("%skind must be %s or %s, not %q", at, clos, fullMesh, l.Kind)
+		case l.Kind != Clos && l.Kind != FullMesh:
+			return fmt.Errorf("%skind must be %s or %s, not %q", at, Clos, FullMesh, l.Kind)
 		}
 		devices *= l.Size
 		err = cmp.Or(positive(at+"bytes_per_s", l.Bandwidth), duration(at+"latency_s", l.Latency), efficiency(at+"efficiency", l.Efficiency))

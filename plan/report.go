@@ -4,7 +4,7 @@ import "github.com/weft/weft/mesh"
 
 // Report is the prediction for one mesh.
 type Report struct {
-	Profile string
+	Profile string     // its name
 	Mesh    mesh.Shape // rows and columns
 	// Memory is the fullest rank's, at its peak. DeviceBytes is the room for it.
 	Memory      Memory
@@ -39,12 +39,12 @@ func (m Memory) Total() int { return m.Weights + m.KVCache + m.Activations + m.H
 type Phase struct {
 	Seconds float64 `json:"seconds"`
 	Rank    int     `json:"rank"`
-	// These are the shares of the time in operations that each bounds. They add
-	// up to 1.
-	Compute       float64 `json:"compute_share"`
-	Memory        float64 `json:"memory_share"`
-	Communication float64 `json:"communication_share"`
-	Ops           []Op    `json:"ops"` // the slowest first
+	// A share is the part of the time in operations that this bounds. The three
+	// add up to 1.
+	ComputeShare       float64 `json:"compute_share"`
+	MemoryShare        float64 `json:"memory_share"`
+	CommunicationShare float64 `json:"communication_share"`
+	Ops                []Op    `json:"ops"` // the slowest first
 
 	tally   tally
 	profile *Profile

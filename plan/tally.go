@@ -86,7 +86,7 @@ func (t *tally) phase(p *Profile, rank, parts int) Phase {
 	n := float64(max(parts, 1))
 	phase := Phase{Seconds: t.seconds / n, Rank: rank, tally: *t, profile: p}
 	if t.seconds > 0 {
-		phase.Compute, phase.Memory, phase.Communication = t.bound[byCompute]/t.seconds, t.bound[byMemory]/t.seconds, t.bound[byLink]/t.seconds
+		phase.ComputeShare, phase.MemoryShare, phase.CommunicationShare = t.bound[byCompute]/t.seconds, t.bound[byMemory]/t.seconds, t.bound[byLink]/t.seconds
 	}
 	for _, o := range t.ops {
 		phase.Ops = append(phase.Ops, Op{o.Name, o.Calls / n, o.Seconds / n, o.Overhead / n, o.Operations / n, o.Bytes / n})

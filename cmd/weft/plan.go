@@ -148,7 +148,7 @@ func (f *planFlags) priceCollective(c *cobra.Command, opt models.Options) error 
 		return fmt.Errorf("--axis %q: use 0, 1 or all", f.axis)
 	}
 	call := plan.CollectiveOptions{
-		Profile: profile, Mesh: opt.Mesh.Shape, Axis: axis, Op: f.collective,
+		Profile: profile, Mesh: opt.Mesh.Shape, Axis: axis, Op: plan.CollectiveOp(f.collective),
 		Type: cmp.Or(opt.Precision.Activations, dtype.F32), Wire: opt.Collectives.Wire,
 	}
 	if call.Bytes, err = parseBytes("--bytes", f.bytes); err != nil {

@@ -111,7 +111,7 @@ func (f *planFlags) printPlan(out io.Writer, r *plan.Report, compared *plan.Comp
 	}{{"prefill", "", f.batch * f.promptTokens, r.Prefill}, {"decode", " a token", f.batch, r.Decode}}
 	for _, p := range phases {
 		fmt.Fprintf(w, "%s\t%s%s, %.1f tokens/s; bound by compute %.0f%%, memory %.0f%%, communication %.0f%%\n",
-			p.name, showTime(p.Seconds), p.per, float64(p.tokens)/p.Seconds, 100*p.Compute, 100*p.Memory, 100*p.Communication)
+			p.name, showTime(p.Seconds), p.per, float64(p.tokens)/p.Seconds, 100*p.ComputeShare, 100*p.MemoryShare, 100*p.CommunicationShare)
 	}
 	for _, p := range phases {
 		fmt.Fprintf(w, "\n%s on rank %d\tcalls\ttime\tshare\toverhead\n", p.name, p.Rank)

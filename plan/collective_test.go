@@ -14,7 +14,7 @@ import (
 func TestAllReduceMatchesTensorCast(t *testing.T) {
 	for ranks, micros := range map[int]float64{2: 866.98, 4: 440.99, 8: 231.00} {
 		seconds, err := Collective(CollectiveOptions{
-			Profile: builtInProfile(t, "ATLAS_800_A2_376T_64G"), Mesh: mesh.Shape{ranks}, Op: "allreduce", Bytes: 16 << 20,
+			Profile: builtInProfile(t, "ATLAS_800_A2_376T_64G"), Mesh: mesh.Shape{ranks}, Op: AllReduce, Bytes: 16 << 20,
 		})
 		require.NoError(t, err)
 		require.InDelta(t, micros, seconds*1e6, 0.005)
@@ -29,24 +29,24 @@ func TestCollectivesOnEachLevelOfAGrid(t *testing.T) {
 		name   string
 		shape  mesh.Shape
 		axis   mesh.Axis
-		op     string
+		op     CollectiveOp
 		bytes  int
 		wire   ccl.Wire
 		micros float64
 	}{
-		{"inner pair", mesh.Shape{2}, mesh.All, "allreduce", 12e6, 0, 2 + 400},
-		{"inner ring", mesh.Shape{6, 4}, mesh.Axis1, "allreduce", 12e6, 0, 6 + 200},
-		{"inner tree", mesh.Shape{4}, mesh.All, "allreduce", 900, 0, 4 + 0.02},
-		{"inner gather", mesh.Shape{4}, mesh.All, "allgather", 12e6, 0, 2 + 400},
-		{"middle, strided", mesh.Shape{3, 4}, mesh.Axis0, "allreduce", 12e6, 0, 8 + 4000},
-		{"middle, whole", mesh.Shape{12}, mesh.All, "reducescatter", 12e6, 0, 2*math.Log2(12) + 500},
-		{"middle, for the row that straddles", mesh.Shape{2, 3}, mesh.Axis1, "alltoall", 12e6, 0, 2*math.Log2(3) + 2000},
-		{"outer pair", mesh.Shape{2, 12}, mesh.Axis0, "allreduce", 12e6, 0, 20 + 12000},
-		{"outer, whole", mesh.Shape{24}, mesh.All, "allreduce", 12e6, 0, 460 + 23000},
-		{"outer gather", mesh.Shape{16}, mesh.All, "allgather", 12e6, 0, 40 + 180000},
-		{"bf16 on the wire", mesh.Shape{2}, mesh.All, "allreduce", 12e6, ccl.BF16, 2 + 200},
-		{"18 bytes for 128", mesh.Shape{2}, mesh.All, "allreduce", 12e6, ccl.Q4, 2 + 400*18.0/128},
-		{"one rank", mesh.Shape{4}, mesh.Axis1, "allreduce", 12e6, 0, -1},
+		{"inner pair", mesh.Shape{2}, mesh.All, AllReduce, 12e6, 0, 2 + 400},
+		{"inner ring", mesh.Shape{6, 4}, mesh.Axis1, AllReduce, 12e6, 0, 6 + 200},
+		{"inner tree", mesh.Shape{4}, mesh.All, AllReduce, 900, 0, 4 + 0.02},
+		{"inner gather", mesh.Shape{4}, mesh.All, AllGather, 12e6, 0, 2 + 400},
+		{"middle, strided", mesh.Shape{3, 4}, mesh.Axis0, AllReduce, 12e6, 0, 8 + 4000},
+		{"middle, whole", mesh.Shape{12}, mesh.All, ReduceScatter, 12e6, 0, 2*math.Log2(12) + 500},
+		{"middle, for the row that straddles", mesh.Shape{2, 3}, mesh.Axis1, AllToAll, 12e6, 0, 2*math.Log2(3) + 2000},
+		{"outer pair", mesh.Shape{2, 12}, mesh.Axis0, AllReduce, 12e6, 0, 20 + 12000},
+		{"outer, whole", mesh.Shape{24}, mesh.All, AllReduce, 12e6, 0, 460 + 23000},
+		{"outer gather", mesh.Shape{16}, mesh.All, AllGather, 12e6, 0, 40 + 180000},
+		{"bf16 on the wire", mesh.Shape{2}, mesh.All, AllReduce, 12e6, ccl.BF16, 2 + 200},
+		{"18 bytes for 128", mesh.Shape{2}, mesh.All, AllReduce, 12e6, ccl.Q4, 2 + 400*18.0/128},
+		{"one rank", mesh.Shape{4}, mesh.Axis1, AllReduce, 12e6, 0, -1},
 	} {
 		seconds, err := Collective(CollectiveOptions{Profile: toyProfile(t), Mesh: c.shape, Axis: c.axis, Op: c.op, Bytes: c.bytes, Wire: c.wire})
 		require.NoError(t, err, c.name)
@@ -57,7 +57,7 @@ func TestCollectivesOnEachLevelOfAGrid(t *testing.T) {
 func TestSlowMemoryBoundsACollective(t *testing.T) {
 	p := toyProfile(t)
 	p.MemoryBandwidth = 4e9
-	seconds, err := Collective(CollectiveOptions{Profile: p, Mesh: mesh.Shape{4}, Op: "allgather", Bytes: 1e6})
+	seconds, err := Collective(CollectiveOptions{Profile: p, Mesh: mesh.Shape{4}, Op: AllGather, Bytes: 1e6})
 	require.NoError(t, err)
 	require.InDelta(t, 1000+4000+1, seconds*1e6, 1e-6)
 }
@@ -72,11 +72,18 @@ func TestBadCollectives(t *testing.T) {
 		"a profile is needed":              {},
 		"version must":                     {Profile: &Profile{}},
 		"unknown collective":               {Profile: p, Op: "sum"},
-		"no axis 2":                        {Profile: p, Op: "allreduce", Axis: 2},
-		"whole number of bf16":             {Profile: p, Op: "allreduce", Bytes: 3, Type: dtype.BF16},
-		"only an all-reduce":               {Profile: p, Op: "allgather", Wire: ccl.Q8},
+		"no axis 2":                        {Profile: p, Op: AllReduce, Axis: 2},
+		"whole number of bf16":             {Profile: p, Op: AllReduce, Bytes: 3, Type: dtype.BF16},
+		"only an all-reduce":               {Profile: p, Op: AllGather, Wire: ccl.Q8},
 	} {
 		_, err := Collective(opt)
 		require.ErrorContains(t, err, want)
 	}
+}
+
+func TestTheZeroAxisOfACollectiveIsAxis0(t *testing.T) {
+	opt := CollectiveOptions{Profile: toyProfile(t), Mesh: mesh.Shape{1, 4}, Op: AllReduce, Bytes: 4}
+	seconds, err := Collective(opt)
+	require.NoError(t, err)
+	require.Zero(t, seconds, "a column has one rank")
 }
