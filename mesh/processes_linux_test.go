@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -165,7 +166,9 @@ func TestTheHeapIsNoFileAndGoesWithTheMesh(t *testing.T) {
 		require.NoError(t, mesh.Run(t.Context(), config, sum))
 		defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
 		before, _ := held()
-		config.HeapBytes = 100 << 30
+		if config.HeapBytes = 100 << 30; runtime.GOARCH != "amd64" {
+			config.HeapBytes = 1 << 30 // qemu-user refuses to map more than the machine has
+		}
 		for i := range 10 {
 			err := mesh.Run(context.Background(), config, func(r *mesh.Rank) error {
 				_, heaps := held()

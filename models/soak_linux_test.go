@@ -25,18 +25,24 @@ import (
 	"github.com/weft/weft/models"
 )
 
-// held is what the process holds while no model is open.
+// held is what the process holds while no model is open. Go keeps every thread
+// that it has started, and libc maps a stack and an arena for each.
 func held(device mesh.Device) map[string]float64 {
 	debug.FreeOSMemory()
 	var heap runtime.MemStats
 	runtime.ReadMemStats(&heap)
 	pages := strings.Fields(string(meshtest.Must(os.ReadFile("/proc/self/statm"))))
+	megabytes := func(pages string) float64 {
+		return meshtest.Must(strconv.ParseFloat(pages, 64)) * float64(os.Getpagesize()) / 1e6
+	}
 	all := map[string]float64{
 		"goroutines":  float64(runtime.NumGoroutine()),
+		"threads":     float64(len(meshtest.Must(os.ReadDir("/proc/self/task")))),
 		"descriptors": float64(len(meshtest.Must(os.ReadDir("/proc/self/fd")))),
 		"mappings":    float64(strings.Count(string(meshtest.Must(os.ReadFile("/proc/self/maps"))), "\n")),
 		"heap-MB":     float64(heap.HeapAlloc) / 1e6,
-		"resident-MB": meshtest.Must(strconv.ParseFloat(pages[1], 64)) * float64(os.Getpagesize()) / 1e6,
+		"resident-MB": megabytes(pages[1]),
+		"mapped-MB":   megabytes(pages[0]),
 	}
 	if device == mesh.CUDA {
 		query := exec.CommandContext(context.Background(), "nvidia-smi", "--id=0", "--query-gpu=memory.used", "--format=csv,noheader,nounits")
@@ -88,7 +94,8 @@ func churn(b *testing.B, device mesh.Device, round int) {
 }
 
 // BenchmarkSoak reports what the process holds early on and at the end, each as
-// the least over a few rounds of every kind. Run it with -benchtime 20m.
+// the least over a few rounds of every kind. Run it with -benchtime 20m, and with
+// -v to see every minute's.
 func BenchmarkSoak(b *testing.B) {
 	device := mesh.CPU
 	if need.Enabled("gpu") {
@@ -110,9 +117,12 @@ func BenchmarkSoak(b *testing.B) {
 	for ; round < kinds; round++ { // pools, threads and compiled kernels come to stay
 		churn(b, device, round)
 	}
-	early := least()
+	early, next := least(), time.Minute
 	for ; b.Loop(); round++ {
-		churn(b, device, round)
+		if churn(b, device, round); b.Elapsed() > next {
+			b.Logf("after %v: %v", next, least())
+			next += time.Minute
+		}
 	}
 	for what, late := range least() {
 		b.ReportMetric(early[what], what+"-early")
