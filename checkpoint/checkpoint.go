@@ -59,7 +59,7 @@ func (c *Checkpoint) Close() error {
 	return c.weights.Close()
 }
 
-// Has reports whether the files hold a tensor.
+// Has reports whether the files hold a tensor. With random weights, none is held.
 func (c *Checkpoint) Has(name string) bool {
 	if c.weights == nil {
 		return false

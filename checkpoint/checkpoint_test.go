@@ -143,8 +143,8 @@ func TestConfigKeepsDefaults(t *testing.T) {
 
 func TestABadConfigIsExplained(t *testing.T) {
 	for config, want := range map[string]string{
-		"":                               "config.json, line 1: unexpected end",
-		"{\n\"width\": 1,\n}":            "config.json, line 3: invalid character '}'",
+		"":                               "config.json: line 1: unexpected end",
+		"{\n\"width\": 1,\n}":            "config.json: line 3: invalid character '}'",
 		`[]`:                             "config.json: the top level must be an object, but is JSON array",
 		`{"width": 96.0}`:                "config.json: width must be a whole number with no decimal point, but is JSON number 96.0",
 		`{"inner": {"factor": "4"}}`:     "config.json: factor must be a number, but is JSON string",

@@ -2,14 +2,10 @@ package checkpoint
 
 import (
 	"cmp"
-	"encoding"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"reflect"
-	"strings"
 
 	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/textfile"
@@ -44,12 +40,13 @@ func (c *Checkpoint) readConfig() (err error) {
 	return nil
 }
 
-// Type is the type that the config says the model was saved in.
+// Type is the type that the config says the model was saved in: f16, bf16, or
+// otherwise f32. A stored weight may differ, and has its own.
 func (c *Checkpoint) Type() dtype.Type { return c.typ }
 
-// Config decodes config.json into v, as [json.Unmarshal] does. A key that is
-// left out keeps the value that v had, so set the defaults first. So does one
-// that is null, except that it clears a pointer or a slice.
+// Config decodes config.json into v, as [encoding/json.Unmarshal] does. A key
+// that is left out keeps the value that v had, so set the defaults first. So
+// does one that is null, except that it clears a pointer or a slice.
 func (c *Checkpoint) Config(v any) error {
 	return decode(filepath.Join(c.dir, "config.json"), c.config, v)
 }
@@ -68,35 +65,8 @@ func (c *Checkpoint) GenerationConfig(v any) error {
 }
 
 func decode(path, text string, v any) error {
-	err := json.Unmarshal([]byte(text), v)
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return fmt.Errorf("%s, line %d: %w", path, textfile.LineAt(text, int(syntax.Offset)), err)
-	} else if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		// The field's path has the Go names of embedded structs, which no file does.
-		key := cmp.Or(wrong.Field[strings.LastIndex(wrong.Field, ".")+1:], "the top level")
-		return fmt.Errorf("%s: %s must be %s, but is JSON %s", path, key, describe(wrong.Type), wrong.Value)
-	} else if err != nil {
+	if err := textfile.DecodeJSON(text, v); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil
-}
-
-// describe says what a file must hold for a Go type.
-func describe(t reflect.Type) string {
-	if t.Kind() == reflect.Pointer {
-		t = t.Elem()
-	}
-	switch zero := reflect.Zero(t); {
-	case t.Kind() == reflect.String || reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]()):
-		return "a string"
-	case zero.CanInt() || zero.CanUint():
-		return "a whole number with no decimal point"
-	case zero.CanFloat():
-		return "a number"
-	case t.Kind() == reflect.Bool:
-		return "true or false"
-	case t.Kind() == reflect.Slice || t.Kind() == reflect.Array:
-		return "a list"
-	}
-	return "an object"
 }

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -69,15 +68,8 @@ func LoadProfile(name string) (*Profile, error) {
 func parseProfile(text string) (*Profile, error) {
 	// The version comes first, since a later one may have other keys.
 	var p Profile
-	err := json.Unmarshal([]byte(text), &p)
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return nil, fmt.Errorf("line %d: %w", textfile.LineAt(text, int(syntax.Offset)), err)
-	} else if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		want := map[reflect.Kind]string{
-			reflect.Int: "a whole number with no decimal point", reflect.Float64: "a number", reflect.String: "a string", reflect.Slice: "a list",
-		}[wrong.Type.Kind()]
-		return nil, fmt.Errorf("line %d: %s must be %s, but is JSON %s",
-			textfile.LineAt(text, int(wrong.Offset)), cmp.Or(wrong.Field, "the top level"), cmp.Or(want, "an object"), wrong.Value)
+	if err := textfile.DecodeJSON(text, &p); err != nil {
+		return nil, err
 	}
 	if p.Version <= profileVersion {
 		strict := json.NewDecoder(strings.NewReader(text))

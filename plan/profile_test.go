@@ -66,7 +66,7 @@ func TestInvalidProfilesNameTheField(t *testing.T) {
 		{`"version": 1,`, `"version": 1, "device": "tpu",`, "device must"},
 		{`"size": 3`, `"size": 1`, "grid[1].size must be at least 2"},
 		{`"size": 3`, `"size": 4611686018427387904`, "grid[1].size takes"},
-		{`"size": 3`, `"size": 2.5`, "line 8: grid.size must be a whole number"},
+		{`"size": 3`, `"size": 2.5`, "size must be a whole number with no decimal point, but is JSON number 2.5 (line 8)"},
 		{`"clos"`, `"ring"`, "grid[0].kind"},
 		{`100e9`, `0`, "grid[2].bytes_per_s"},
 		{`0.9`, `1.1`, "grid[2].efficiency"},

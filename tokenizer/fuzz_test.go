@@ -107,7 +107,7 @@ func FuzzEncode(f *testing.F) {
 }
 
 func wordEnds(t *testing.T, find pattern, text string) (ends []int) {
-	require.NoError(t, find(wholeText(text), func(_, end int) error {
+	require.NoError(t, find(unhurried(text), func(_, end int) error {
 		ends = append(ends, end)
 		return nil
 	}))

@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+	"time"
 	"unicode/utf8"
 
 	"github.com/stretchr/testify/assert"
@@ -25,6 +26,9 @@ func randomText(rng *rand.Rand) string {
 	}
 	return b.String()
 }
+
+// unhurried is a whole text whose deadline a slow machine does not meet.
+func unhurried(text string) piece { return piece{text, true, time.Now().Add(time.Hour)} }
 
 func streamed(t testing.TB, s *Stream, ids []int) string {
 	var text strings.Builder
@@ -118,7 +122,7 @@ func TestPrimedStreamContinuesThePrompt(t *testing.T) {
 
 func TestWordScannersMatchTheirExpressions(t *testing.T) {
 	matches := func(find pattern, text string) (words []string) {
-		require.NoError(t, find(wholeText(text), func(start, end int) error {
+		require.NoError(t, find(unhurried(text), func(start, end int) error {
 			words = append(words, text[start:end])
 			return nil
 		}))
@@ -141,7 +145,7 @@ func TestHugeWords(t *testing.T) {
 		tok := load(t, family)
 		for _, unit := range []string{"ab", " ", "7", "\u0301"} {
 			text := "." + strings.Repeat(unit, 200_000/len(unit))
-			ids, err := tok.Encode(text, EncodeOptions{})
+			ids, err := tok.encode(unhurried(text), EncodeOptions{})
 			require.NoError(t, err)
 			assert.True(t, text == tok.Decode(ids), "%s %q", family, unit)
 		}

@@ -23,7 +23,7 @@ func (t *Tokenizer) Decode(ids []int) string {
 	return text.String()
 }
 
-// A Stream decodes ids as they arrive. What Add and Flush return, joined, is
+// Stream decodes ids as they arrive. What Add and Flush return, joined, is
 // what [Tokenizer.Decode] returns for the same ids. It is for one goroutine at
 // a time.
 //

@@ -27,7 +27,6 @@ import (
 	"io/fs"
 	"path/filepath"
 	"time"
-	"unicode/utf8"
 
 	"github.com/weft/weft/internal/textfile"
 )
@@ -46,12 +45,12 @@ const (
 	maxIDs             = 1 << 22
 	maxSteps           = 64
 
-	patternTime        = 2 * time.Second
+	patternTime        = time.Second
 	longMatchTime      = 10 * time.Second // for one match in more than maxStringBytes
 	patternTimePerByte = 50 * time.Microsecond
 )
 
-// A Tokenizer converts between text and token ids. It is safe for concurrent
+// Tokenizer converts between text and token ids. It is safe for concurrent
 // use.
 type Tokenizer struct {
 	added      *addedTokens
@@ -114,61 +113,4 @@ func build(source string, cfg *config) (*Tokenizer, error) {
 		return nil, err
 	}
 	return t, nil
-}
-
-// EncodeOptions adjusts [Tokenizer.Encode].
-type EncodeOptions struct {
-	// Bare leaves out the begin and end tokens that the tokenizer would add.
-	Bare bool
-}
-
-// A piece is a stretch of the text on its way through the pipeline.
-type piece struct {
-	text     string
-	first    bool      // it starts the whole text
-	deadline time.Time // for the regular expressions of this call
-}
-
-func (p piece) slice(start, end int) piece {
-	return piece{p.text[start:end], p.first && start == 0, p.deadline}
-}
-
-func wholeText(text string) piece {
-	return piece{text, true, time.Now().Add(patternTime + time.Duration(len(text))*patternTimePerByte)}
-}
-
-// Encode returns the ids of text, which must be UTF-8. A special token spelled
-// out in the text becomes its id, as in transformers. Nothing is truncated or
-// padded.
-func (t *Tokenizer) Encode(text string, opt EncodeOptions) ([]int, error) {
-	if len(text) > maxTextBytes {
-		return nil, fmt.Errorf("the text has %d bytes and the limit is %d; encode it in parts", len(text), maxTextBytes)
-	}
-	if !utf8.ValidString(text) {
-		return nil, fmt.Errorf("the text is not UTF-8 at byte %d; convert it to UTF-8", textfile.FirstInvalid(text))
-	}
-	ids := make([]int, 0, len(text)/4+len(t.begin)+len(t.end))
-	if !opt.Bare {
-		ids = append(ids, t.begin...)
-	}
-	work := merger{bpe: t.model}
-	token := func(id int) { ids = append(ids, id) }
-	words := t.splitter.into(func(word piece) (err error) {
-		ids, err = work.appendWord(ids, word.text)
-		return err
-	})
-	err := t.added.raw.split(wholeText(text), token, func(p piece) error {
-		p, err := t.normalizer.apply(p)
-		if err != nil {
-			return err
-		}
-		return t.added.normalized.split(p, token, words)
-	})
-	if err != nil {
-		return nil, err
-	}
-	if !opt.Bare {
-		ids = append(ids, t.end...)
-	}
-	return ids, nil
 }

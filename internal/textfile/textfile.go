@@ -1,20 +1,26 @@
-// Package textfile reads the text files of a model folder, which people edit.
+// Package textfile reads the text files that people edit: those of a model
+// folder, and planner profiles. Its errors say what to mend, and where.
 package textfile
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strings"
-	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
+// LFSPointer starts what a clone without Git LFS has in place of a large file.
+const LFSPointer = "version https://git-lfs."
+
 // Read returns the text of a file of at most limit bytes, less any byte
 // order mark.
 func Read(path string, limit int64) (string, error) {
+	// Checked before opening, which would block on a named pipe.
 	info, err := os.Stat(path)
 	if err != nil {
 		return "", err
@@ -32,27 +38,17 @@ func Read(path string, limit int64) (string, error) {
 	defer f.Close()
 	var b strings.Builder
 	b.Grow(int(info.Size()))
-	if _, err := io.Copy(&b, transform.NewReader(io.LimitReader(f, limit), unicode.BOMOverride(transform.Nop))); err != nil {
-		return "", fmt.Errorf("%s: %w", path, err)
-	}
-	text := b.String()
-	if strings.HasPrefix(text, "version https://git-lfs.") {
+	_, err = io.Copy(&b, transform.NewReader(io.LimitReader(f, limit), transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator)))
+	switch text := b.String(); {
+	case errors.Is(err, encoding.ErrInvalidUTF8):
+		return "", fmt.Errorf("%s is not UTF-8 at line %d; save it as UTF-8 or download it again", path, LineAt(text, len(text)))
+	case err != nil:
+		return "", err
+	case strings.HasPrefix(text, LFSPointer):
 		return "", fmt.Errorf("%s is a Git LFS pointer; run `git lfs pull` in its folder", path)
+	default:
+		return text, nil
 	}
-	if !utf8.ValidString(text) {
-		return "", fmt.Errorf("%s is not UTF-8 at line %d; save it as UTF-8 or download it again", path, LineAt(text, FirstInvalid(text)))
-	}
-	return text, nil
-}
-
-// FirstInvalid returns the length of the longest prefix that is UTF-8.
-func FirstInvalid(text string) int {
-	for i, r := range text {
-		if r == utf8.RuneError && !strings.HasPrefix(text[i:], "\uFFFD") {
-			return i
-		}
-	}
-	return len(text)
 }
 
 // LineAt is the number of the line that holds a byte.

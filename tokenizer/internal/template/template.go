@@ -24,7 +24,7 @@ const (
 	maxDepth       = 64 // of brackets, macro calls and stored values
 	maxSteps       = 1 << 20
 	maxRange       = 100_000 // as in Jinja's sandbox
-	maxTime        = 2 * time.Second
+	maxTime        = time.Second
 
 	// One value may have valueBytes, and the prompt promptBytes, beyond an
 	// allowance that grows with the chat.

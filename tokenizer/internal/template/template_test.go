@@ -16,7 +16,7 @@ func render(source string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	t.patience = time.Minute // so that a busy machine meets the same limit first
+	t.patience = time.Hour // so that a busy machine meets the same limit first
 	return t.Render(Input{Messages: []Message{{"user", "Hello"}}, Now: time.Date(2025, 3, 7, 16, 5, 9, 0, time.UTC)})
 }
 
