@@ -44,7 +44,9 @@ var rows = [][]string{
 	{"internal/device/cpu", "internal/device/cuda", "internal/device/meta"},
 	{"internal/device"},
 	{"dtype"},
-	{"internal/hub", "internal/safetensors", "internal/npy", "internal/textfile", "internal/process", "internal/need"},
+	{"internal/hub"},
+	{"internal/safetensors"},
+	{"internal/npy", "internal/textfile", "internal/process", "internal/need"},
 }
 
 // place finds a package's row, and the name there that covers it.

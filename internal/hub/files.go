@@ -2,20 +2,18 @@ package hub
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"os"
 	"slices"
+
+	"github.com/weft/weft/internal/safetensors"
 )
 
 const (
-	configFile    = "config.json"
-	weightsFile   = "model.safetensors"
-	indexFile     = "model.safetensors.index.json"
-	maxIndexBytes = 32 << 20
+	configFile  = "config.json"
+	weightsFile = "model.safetensors"
+	indexFile   = "model.safetensors.index.json"
 )
 
 var optionalFiles = []string{
@@ -105,21 +103,11 @@ func (d downloader) explainNoWeights(ctx context.Context) error {
 
 // readShardNames returns the files that an index names, sorted.
 func readShardNames(path string) ([]string, error) {
-	f, err := os.Open(path)
+	fileOf, err := safetensors.ReadIndex(path)
 	if err != nil {
 		return nil, err
 	}
-	defer f.Close()
-	var index struct {
-		WeightMap map[string]string `json:"weight_map"`
-	}
-	if err := json.NewDecoder(io.LimitReader(f, maxIndexBytes)).Decode(&index); err != nil {
-		return nil, fmt.Errorf("%s is damaged or over %d bytes (%w): choose another revision", indexFile, maxIndexBytes, err)
-	}
-	shards := slices.Compact(slices.Sorted(maps.Values(index.WeightMap)))
-	if len(shards) == 0 {
-		return nil, fmt.Errorf("%s names no files: choose another revision", indexFile)
-	}
+	shards := slices.Compact(slices.Sorted(maps.Values(fileOf)))
 	for _, shard := range shards {
 		if !staysInside(shard) {
 			return nil, fmt.Errorf("%s names %q, which is outside the model's folder: do not use this model", indexFile, shard)

@@ -234,7 +234,7 @@ func TestErrorsNameCauseAndRemedy(t *testing.T) {
 		"only .bin shards":    {served: files{configFile: "{}", "pytorch_model.bin.index.json": "x"}, want: "only .bin weights"},
 		"no weights":          {served: files{configFile: "{}"}, want: "no model.safetensors"},
 		"damaged index":       {served: files{configFile: "{}", indexFile: "{"}, want: "index.json is damaged"},
-		"empty index":         {served: files{configFile: "{}", indexFile: "{}"}, want: "names no files"},
+		"empty index":         {served: files{configFile: "{}", indexFile: "{}"}, want: "no tensors in its weight_map"},
 		"missing shard":       {served: indexed("1.safetensors"), want: `names "1.safetensors", which .* does not have`},
 		"shard in parent":     {served: indexed("../../../../x"), want: "outside the model's folder"},
 		"absolute shard":      {served: indexed("/x"), want: "outside the model's folder"},

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/weft/weft/internal/textfile"
 )
 
 // FuzzIndex checks that each listed tensor comes from the file that the index
@@ -34,6 +36,8 @@ func FuzzIndex(f *testing.F) {
 		var listed struct {
 			Files map[string]string `json:"weight_map"`
 		}
+		text, err = textfile.Read(filepath.Join(dir, indexName), maxIndexBytes)
+		require.NoError(t, err)
 		require.NoError(t, json.Unmarshal([]byte(text), &listed))
 		for name, file := range listed.Files {
 			got, _ := s.Lookup(name)

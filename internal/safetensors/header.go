@@ -10,6 +10,8 @@ import (
 	"math"
 	"slices"
 	"strconv"
+
+	"github.com/weft/weft/internal/textfile"
 )
 
 const (
@@ -28,12 +30,6 @@ var dtypeBits = map[string]int{
 	"U16": 16, "I16": 16, "F16": 16, "BF16": 16,
 	"U32": 32, "I32": 32, "F32": 32,
 	"U64": 64, "I64": 64, "F64": 64, "C64": 64,
-}
-
-var errLFSPointer = errors.New("the file is a Git LFS pointer, not its contents: run `git lfs pull` in its folder")
-
-func isLFSPointer(file []byte) bool {
-	return bytes.HasPrefix(file, []byte("version https://git-lfs"))
 }
 
 // entry is what a header says about one tensor.
@@ -100,8 +96,8 @@ func parse(path string, file []byte) (map[string]Tensor, error) {
 }
 
 func split(file []byte) (header, data []byte, err error) {
-	if isLFSPointer(file) {
-		return nil, nil, errLFSPointer
+	if bytes.HasPrefix(file, []byte(textfile.LFSPointer)) {
+		return nil, nil, errors.New("the file is a Git LFS pointer, not its contents: run `git lfs pull` in its folder")
 	}
 	if len(file) < lengthBytes {
 		return nil, nil, cutOff(fmt.Sprintf("it has %d bytes", len(file)))

@@ -1,8 +1,6 @@
 package safetensors
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,15 +8,20 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/weft/weft/internal/textfile"
 )
 
-const maxIndexed = 1 << 19
+const (
+	maxIndexBytes = 32 << 20
+	maxIndexed    = 1 << 19
+)
 
 // openShards opens the files that an index names. Like transformers, it takes
 // every tensor in them, listed or not. Where two files hold one name, the
 // index decides.
 func (s *Set) openShards(index string) error {
-	fileOf, err := readIndex(index)
+	fileOf, err := ReadIndex(index)
 	if err != nil {
 		return err
 	}
@@ -52,26 +55,20 @@ func (s *Set) openShards(index string) error {
 	return nil
 }
 
-// readIndex returns the file that holds each tensor.
-func readIndex(path string) (map[string]string, error) {
-	m, err := openMapping(path)
+// ReadIndex returns the file that an index puts each tensor in, as it spells it.
+func ReadIndex(path string) (map[string]string, error) {
+	text, err := textfile.Read(path, maxIndexBytes)
 	if err != nil {
 		return nil, err
 	}
-	defer m.close()
-	if isLFSPointer(m.data) {
-		return nil, fmt.Errorf("%s: %w", path, errLFSPointer)
-	}
-	if len(m.data) > maxHeaderBytes {
-		return nil, fmt.Errorf("%s has %d bytes, over the limit of %d for an index: download it again", path, len(m.data), maxHeaderBytes)
-	}
-	if bytes.Count(m.data, []byte(":")) > maxIndexed {
+	// Counting comes first, since millions of entries take seconds to decode.
+	if strings.Count(text, ":") > maxIndexed {
 		return nil, fmt.Errorf("%s lists more than the limit of %d tensors: download it again", path, maxIndexed)
 	}
 	var index struct {
 		WeightMap map[string]string `json:"weight_map"`
 	}
-	if err := json.Unmarshal(m.data, &index); err != nil {
+	if err := textfile.DecodeJSON(text, &index); err != nil {
 		return nil, fmt.Errorf("%s is damaged (%w): download it again", path, err)
 	}
 	if len(index.WeightMap) == 0 {

@@ -101,6 +101,10 @@ func TestWhichFilesAreRead(t *testing.T) {
 			folder{indexName: index(`{"a":"1.safetensors","b":"2.safetensors"}`), "1.safetensors": holding("a", "b"), "2.safetensors": holding("a", "b")},
 			map[string]string{"a": "1.safetensors", "b": "2.safetensors"},
 		},
+		"an index saved on Windows": {
+			folder{indexName: "\ufeff" + index(`{"a":"1.safetensors"}`) + "\r\n", "1.safetensors": holding("a")},
+			map[string]string{"a": "1.safetensors"},
+		},
 		"an unlisted tensor, in a subfolder": {
 			folder{indexName: index(`{"a":"sub/1.safetensors"}`), "sub/1.safetensors": holding("a", "b")},
 			map[string]string{"a": "1.safetensors", "b": "1.safetensors"},
