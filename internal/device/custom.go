@@ -14,8 +14,6 @@ type Custom struct {
 	Args         CustomArgs
 }
 
-func (*Custom) op() {}
-
 // CustomThreads is the size of a custom kernel's blocks.
 const CustomThreads = 256
 

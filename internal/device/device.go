@@ -13,8 +13,6 @@ package device
 
 import (
 	"time"
-
-	"github.com/weft/weft/dtype"
 )
 
 // Ptr is an address on a device. Zero is none.
@@ -101,8 +99,8 @@ type Device interface {
 	// It ignores m.Data.
 	MatrixBytes(m Matrix) int
 	// LoadMatrix packs src into rows row to row+src.Rows of dst. They have the
-	// same float type and number of columns. Rows are loaded in ascending order, and
-	// src may change as soon as it returns.
+	// same float type and number of columns. Rows are loaded in ascending order,
+	// and src may change as soon as it returns.
 	LoadMatrix(dst Matrix, row int, src HostMatrix)
 
 	// Run queues op, and neither changes nor keeps it.
@@ -113,60 +111,4 @@ type Device interface {
 	Sync() error
 	// Close waits for the queue and frees every allocation and program.
 	Close() error
-}
-
-// Sparse is a device on which memory costs only as far as it is touched.
-type Sparse interface {
-	// AllocSparse is Alloc in the smallest pages, which are slower to stream.
-	AllocSparse(bytes int) (Ptr, error)
-}
-
-// Program is a compiled list of ops. If it holds an [Exchange], every member
-// of that group replays its own program at the same point.
-type Program interface {
-	// Replay queues the ops, and allocates nothing.
-	Replay()
-	Close()
-}
-
-// NewList is the plainest program: it runs the ops again, one by one.
-func NewList(d Device, ops []Op) Program { return &list{d, ops} }
-
-type list struct {
-	device Device
-	ops    []Op
-}
-
-func (l *list) Replay() {
-	for _, op := range l.ops {
-		l.device.Run(op)
-	}
-}
-
-func (l *list) Close() { l.ops = nil }
-
-// Matrix is a weight of Rows outputs by Cols inputs, in a layout that only its
-// device knows. Its type is F32, F16 or BF16, or that of the codes of a [Quant].
-// Then it stays in that form, holds its scales too, and is filled by [Pack].
-type Matrix struct {
-	Data       Ptr
-	Type       dtype.Type
-	Group      int // as in Quant
-	Rows, Cols int
-}
-
-// Quant is the matrix's format, if it has one.
-func (m *Matrix) Quant() Quant {
-	if m.Type.IsFloat() {
-		return Quant{}
-	}
-	return Quant{m.Type, m.Group}
-}
-
-// HostMatrix is a view of host memory, which may be unaligned. Strides are in
-// elements, and one of them is 1.
-type HostMatrix struct {
-	Data                 []byte
-	Rows, Cols           int
-	RowStride, ColStride int
 }

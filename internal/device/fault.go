@@ -1,6 +1,7 @@
 package device
 
 import (
+	"errors"
 	"fmt"
 	"sync/atomic"
 )
@@ -42,6 +43,13 @@ type Stall struct {
 
 func (s *Stall) Error() string {
 	return fmt.Sprintf("a wait for ranks %v failed (reason %d)", s.Peers, s.Reason)
+}
+
+// IsAborted reports whether err is a wait that ended only because something else
+// failed, and so is never the cause to report.
+func IsAborted(err error) bool {
+	stall, ok := errors.AsType[*Stall](err)
+	return ok && stall.Reason == Aborted
 }
 
 // BadID is an id that an [Embed] has no row for.

@@ -20,6 +20,8 @@ func (*Embed) op()     {}
 func (*Attention) op() {}
 func (*Local) op()     {}
 func (*Exchange) op()  {}
+func (*Cross) op()     {}
+func (*Custom) op()    {}
 
 // Zero clears memory.
 type Zero struct {

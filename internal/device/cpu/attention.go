@@ -65,7 +65,7 @@ func (d *Device) runAttention(op *device.Attention) {
 	a := &d.attention
 	a.workers, a.op = d.workers, *op
 	a.sequences, a.positions = view[int32](batch.Sequences, batch.Tokens), view[int32](batch.Positions, batch.Tokens)
-	a.width = piecesOf(op.HeadDim, simd.Panel) * simd.Panel
+	a.width = roundUp(op.HeadDim, simd.Panel)
 
 	group, tokens := min(op.Group, op.Heads), pageTokens
 	for tokens > 1 && tokens*group > cohortRows {

@@ -126,7 +126,7 @@ func TestDecodeStepAllocatesNothing(t *testing.T) {
 	const context, hidden = 3 * segmentTokens, 256
 	r := newRig(t, 2)
 	op := r.withCache(device.Attention{Type: dtype.F32, Heads: 4, KVHeads: 1, Group: 4, HeadDim: 64, Scale: 1}, 1, context)
-	w, id, x := r.matrix(dtype.BF16, qkvWidth(&op), hidden), r.int32s(7), r.rubbish(4*hidden)
+	w, id, x := r.weight(device.Quant{Codes: dtype.BF16}, qkvWidth(&op), hidden), r.int32s(7), r.rubbish(4*hidden)
 	op.QKV, op.Dst = r.rubbish(4*w.Rows), r.rubbish(4*hidden)
 	attend := r.withBatch(op, stretch{0, 0, 1})
 	program, err := r.Compile([]device.Op{

@@ -6,7 +6,6 @@ import (
 	"os"
 	"runtime"
 	"sync"
-	"unsafe"
 
 	"github.com/weft/weft/internal/device"
 	"github.com/weft/weft/internal/device/cpu/simd"
@@ -58,14 +57,13 @@ func (b *backend) reserveHeap(rank, bytes int) (err error) {
 		b.heaps[rank], err = b.memory.reserve(bytes, false)
 		return err
 	}
-	page := os.Getpagesize()
-	bytes = (bytes + page - 1) / page * page
+	bytes = roundUp(bytes, os.Getpagesize())
 	all, err := b.config.Processes.Share(bytes * len(b.heaps))
 	if err != nil {
 		return err
 	}
 	for i := range b.heaps {
-		b.heaps[i] = device.Ptr(uintptr(unsafe.Pointer(&all[i*bytes])))
+		b.heaps[i] = addressOf(all[i*bytes:])
 	}
 	return nil
 }

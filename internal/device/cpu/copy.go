@@ -38,3 +38,21 @@ func take(op *device.Take) {
 		copy(view[byte](op.Dst.Add(i*n), n), view[byte](op.Src.Add(int(row)*n), n))
 	}
 }
+
+// copySpaced copies n elements of 1, 2 or 4 bytes. Strides are in elements.
+func copySpaced(dst []byte, dstStride int, src []byte, srcStride, n, size int) {
+	switch size {
+	case 1:
+		for i := range n {
+			dst[i*dstStride] = src[i*srcStride]
+		}
+	case 2:
+		for i := range n {
+			*(*[2]byte)(dst[2*i*dstStride:]) = [2]byte(src[2*i*srcStride:])
+		}
+	default:
+		for i := range n {
+			*(*[4]byte)(dst[4*i*dstStride:]) = [4]byte(src[4*i*srcStride:])
+		}
+	}
+}

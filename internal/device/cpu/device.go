@@ -22,9 +22,14 @@ type Device struct {
 	fault   error
 
 	// The state and scratch space of each kind of op, reused from call to call.
-	products  products
+	mapping   mapping
+	softmax   softmax
+	argMax    argMax
+	packing   packing
+	operand   []byte // the right side of a MatMul, packed
+	linear    linear
+	embed     embed
 	attention attention
-	rowwise   rowwise
 	local     local
 	exchange  exchange
 }

@@ -26,7 +26,7 @@ func (d *Device) runEmbed(op *device.Embed) {
 			return
 		}
 	}
-	e := &d.products.embed
+	e := &d.embed
 	*e = embed{d.workers, *op, grow(&e.scratch, d.workers.threads)}
 	d.workers.do(d.workers.worth(op.Count*op.Table.Cols, 2<<10), e)
 }
@@ -54,22 +54,4 @@ func (s *embedScratch) column(panel []byte, row, n int, t dtype.Type) []byte {
 	size, dst := t.Size(), growAligned(&s.stored, t.Bytes(n))
 	copySpaced(dst, 1, panel[row%simd.Panel*size:], simd.Panel, len(dst)/size, size)
 	return dst
-}
-
-// copySpaced copies n elements of 1, 2 or 4 bytes. Strides are in elements.
-func copySpaced(dst []byte, dstStride int, src []byte, srcStride, n, size int) {
-	switch size {
-	case 1:
-		for i := range n {
-			dst[i*dstStride] = src[i*srcStride]
-		}
-	case 2:
-		for i := range n {
-			*(*[2]byte)(dst[2*i*dstStride:]) = [2]byte(src[2*i*srcStride:])
-		}
-	default:
-		for i := range n {
-			*(*[4]byte)(dst[4*i*dstStride:]) = [4]byte(src[4*i*srcStride:])
-		}
-	}
 }

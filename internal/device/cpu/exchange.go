@@ -38,7 +38,7 @@ func (d *Device) runExchange(op *device.Exchange) {
 	d.workers.together(op.Schedule.Lanes, e)
 	*epoch++
 
-	var worst *device.Stall
+	var worst *device.Stall // Aborted is the lowest reason, and so gives way to any other
 	for i := range op.Schedule.Lanes {
 		if s := e.lanes[i].stall; s != nil && (worst == nil || s.Reason > worst.Reason) {
 			worst = s
@@ -70,7 +70,10 @@ func (e *exchange) run(index int) {
 				l.tile(&step.Move, (round-step.Behind)*s.Lanes+index, size)
 				continue
 			}
-			m := meeting{g, step.Peers, g.Pool.Semaphore(set, index, step.Semaphore, 0), *sequence + uint64(round-step.Behind) + 1, nil}
+			m := meeting{
+				group: g, peers: step.Peers, offset: g.Pool.Semaphore(set, index, step.Semaphore, 0),
+				value: *sequence + uint64(round-step.Behind) + 1,
+			}
 			if step.Semaphore == device.Barrier {
 				m.value, m.call = e.epoch+1, &s.Call
 			}

@@ -57,7 +57,7 @@ func (d *Device) runLinear(op *device.Linear) {
 	if op.W.Rows == 0 {
 		return
 	}
-	l := &d.products.linear
+	l := &d.linear
 	if l.workers == nil {
 		l.workers, l.scratch = d.workers, make([]linearScratch, d.workers.threads)
 		for i := range l.scratch {
@@ -129,12 +129,11 @@ func (l *linear) start() {
 	// Fetching a weight takes about as long as using it for four rows.
 	threads := l.workers.worth(max(rows, 4)*weights, 64<<10)
 	l.panels = piecesOf(l.op.W.Rows, simd.Panel)
-	// The runs of an exact product may begin within a byte of codes.
 	if l.streams() {
 		l.startStreams(threads)
 		return
 	}
-	l.x = growAligned(&l.input, piecesOf(depth, slabDepth)*slabDepth*rows)
+	l.x = growAligned(&l.input, roundUp(depth, slabDepth)*rows)
 	l.do(l.workers.worth(rows*depth, 16<<10), (*linear).arrange)
 
 	// A unit is one block, or several if it has few rows. It is smaller where
@@ -142,9 +141,9 @@ func (l *linear) start() {
 	enough := threads * min(max(rows/16, 1), 4)
 	l.rowUnits = piecesOf(rows, blockRows)
 	l.panelUnits = max(piecesOf(l.panels, blockPanels*max(1, 32/rows)), piecesOf(enough, l.rowUnits))
-	l.panelUnits = min(l.panels, piecesOf(l.panelUnits, threads)*threads)
+	l.panelUnits = min(l.panels, roundUp(l.panelUnits, threads))
 	l.rowUnits = max(l.rowUnits, min(enough/l.panelUnits, rows/(widenTiles*tile)))
-	l.rowsPerUnit = piecesOf(piecesOf(rows, l.rowUnits), tile) * tile
+	l.rowsPerUnit = roundUp(piecesOf(rows, l.rowUnits), tile)
 	l.rowUnits = piecesOf(rows, l.rowsPerUnit)
 	l.do(threads, (*linear).multiply)
 }

@@ -20,10 +20,7 @@ func (r *rig) stored(t dtype.Type, values []float32) device.Ptr {
 }
 
 func (r *rig) packed(t dtype.Type, values []float32, rows, cols int) device.Matrix {
-	m := device.Matrix{Data: r.rubbish(r.MatrixBytes(device.Matrix{Type: t, Rows: rows, Cols: cols})), Type: t, Rows: rows, Cols: cols}
-	data := view[byte](r.stored(t, values), len(values)*t.Size())
-	r.LoadMatrix(m, 0, device.HostMatrix{Data: data, Rows: rows, Cols: cols, RowStride: cols, ColStride: 1})
-	return m
+	return r.matrix(t, view[byte](r.stored(t, values), t.Bytes(len(values))), rows, cols)
 }
 
 // short is values of 8 bits, which every type holds, and whose products are

@@ -1,8 +1,6 @@
 package cpu
 
-import (
-	"github.com/weft/weft/internal/device/cpu/simd"
-)
+import "github.com/weft/weft/internal/device/cpu/simd"
 
 // A product of few rows waits on memory, and so reads its weight as a few long
 // streams for each thread. With n rounds, round i takes panels i, i+n, i+2n and

@@ -19,7 +19,7 @@ func (d *Device) runLocal(op *device.Local) {
 	if rows := op.Move.Rows; rows != nil {
 		count, size = rows.Count, max(1, localTile/max(1, rows.Width))
 	}
-	l.workers, l.op, l.tiles, l.size = d.workers, op, (count+size-1)/size, size
+	l.workers, l.op, l.tiles, l.size = d.workers, op, piecesOf(count, size), size
 	l.movers = grow(&l.movers, d.workers.threads)
 	d.workers.do(l.tiles, l)
 }

@@ -3,7 +3,6 @@ package cpu
 import (
 	"errors"
 	"fmt"
-	"unsafe"
 
 	"github.com/weft/weft/internal/device"
 )
@@ -29,7 +28,7 @@ func (m *memory) reserve(bytes int, huge bool) (device.Ptr, error) {
 	if err != nil {
 		return 0, fmt.Errorf("allocating %d bytes: %w", bytes, err)
 	}
-	p := device.Ptr(uintptr(unsafe.Pointer(&block[0]))+device.Alignment-1) &^ (device.Alignment - 1)
+	p := addressOf(block).Add(device.Alignment-1) &^ (device.Alignment - 1)
 	if m.blocks == nil {
 		m.blocks = map[device.Ptr][]byte{}
 	}
@@ -48,29 +47,4 @@ func (m *memory) freeAll() error {
 		m.Free(p)
 	}
 	return errors.Join(m.err, m.pages.close())
-}
-
-// pointer is p as Go sees it.
-func pointer(p device.Ptr) unsafe.Pointer {
-	address := uintptr(p)
-	return *(*unsafe.Pointer)(unsafe.Pointer(&address))
-}
-
-// view is the n elements at p.
-func view[T any](p device.Ptr, n int) []T {
-	if n == 0 {
-		return nil
-	}
-	return unsafe.Slice((*T)(pointer(p)), n)
-}
-
-// Floats is the n float32s at an address that a CPU device gave out.
-func Floats(p device.Ptr, n int) []float32 { return view[float32](p, n) }
-
-// grow returns *scratch with length n and any contents, enlarging it if it must.
-func grow[T any](scratch *[]T, n int) []T {
-	if cap(*scratch) < n {
-		*scratch = make([]T, n)
-	}
-	return (*scratch)[:n]
 }

@@ -26,7 +26,7 @@ type mover struct {
 	powers, rounded []byte
 	terms           [][]byte
 	integers        []int64
-	_               [64]byte
+	_               [cacheLine]byte // between the movers of two threads
 }
 
 // at locates element i of an operand, in a tile that starts at element first.

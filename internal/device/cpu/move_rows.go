@@ -39,7 +39,7 @@ func (m *mover) rows(move *device.Move, first, end int) {
 			m.encode(move.Dst, s, x)
 		} else if scales := m.publishScales(r, x, largest, entries); len(move.Dst) > 0 {
 			codes := m.bytes(&move.Dst[0], s)
-			simd.Quantise(codes, x, scales, r.Quant.Group, r.Quant.Codes)
+			simd.Quantize(codes, x, scales, r.Quant.Group, r.Quant.Codes)
 			m.spread(move.Dst[1:], s, codes)
 		}
 	}

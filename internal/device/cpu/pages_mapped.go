@@ -19,8 +19,7 @@ type pages struct{ spare []byte }
 const mappingBytes = 64 << 20
 
 func (p *pages) take(bytes int, huge bool) ([]byte, error) {
-	page := os.Getpagesize()
-	if bytes = (bytes + page - 1) / page * page; !huge || bytes > mappingBytes/2 {
+	if bytes = roundUp(bytes, os.Getpagesize()); !huge || bytes > mappingBytes/2 {
 		return mapPages(bytes, huge)
 	}
 	if bytes > len(p.spare) {

@@ -25,8 +25,8 @@ const factorBytes = 4 * simd.Panel
 func panelsOf(m device.Matrix) panels {
 	p := panels{Matrix: m, stride: m.Type.Bytes(simd.Panel * m.Cols)}
 	if q := m.Quant(); q.Present() {
-		p.quantised, p.header = true, piecesOf(q.ScaleType().Bytes(simd.Panel*q.Scales(m.Cols)), cacheLine)*cacheLine
-		p.stride = p.header + piecesOf(p.stride, cacheLine)*cacheLine + factorBytes
+		p.quantised, p.header = true, roundUp(q.ScaleType().Bytes(simd.Panel*q.Scales(m.Cols)), cacheLine)
+		p.stride = p.header + roundUp(p.stride, cacheLine) + factorBytes
 	}
 	return p
 }

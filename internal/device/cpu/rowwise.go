@@ -8,13 +8,6 @@ import (
 	"github.com/weft/weft/internal/device/cpu/simd"
 )
 
-// rowwise is the state of the ops that take each row by itself.
-type rowwise struct {
-	mapping mapping
-	softmax softmax
-	argMax  argMax
-}
-
 const (
 	// strip is the part of a row that is widened at once, on the stack.
 	strip = 1024
@@ -22,7 +15,8 @@ const (
 	rowGrain = 16 << 10
 )
 
-// claimRange deals out ranges of n items, each of so many elements.
+// claimRange claims the next few of n items, each of so many elements: enough to
+// make a rowGrain. The range is empty once none is left.
 func (w *workers) claimRange(n, elements int) (first, end int) {
 	step := max(1, rowGrain/elements)
 	first = w.claim() * step
@@ -38,7 +32,7 @@ func (d *Device) runMap(op *device.Map) {
 	if op.Rows == 0 || op.Cols == 0 {
 		return
 	}
-	m := &d.rowwise.mapping
+	m := &d.mapping
 	*m = mapping{d.workers, *op}
 	if op.AStride == op.Cols && (op.BStride == op.Cols || op.B == 0) {
 		m.op.Rows, m.op.Cols = 1, op.Rows*op.Cols
@@ -114,7 +108,7 @@ func (d *Device) runSoftmax(op *device.Softmax) {
 	if op.Rows == 0 || op.Cols == 0 {
 		return
 	}
-	s := &d.rowwise.softmax
+	s := &d.softmax
 	threads := min(op.Rows, d.workers.worth(op.Rows*op.Cols, rowGrain))
 	s.workers, s.op = d.workers, *op
 	grow(&s.rows, threads*op.Cols)
@@ -144,7 +138,7 @@ type argMax struct {
 }
 
 func (d *Device) runArgMax(op *device.ArgMax) {
-	a := &d.rowwise.argMax
+	a := &d.argMax
 	*a = argMax{d.workers, *op}
 	d.workers.do(min(op.Rows, d.workers.worth(op.Rows*op.Cols, rowGrain)), a)
 }

@@ -20,18 +20,18 @@ type workers struct {
 	task    task // nil tells the helpers to exit
 	exited  sync.WaitGroup
 
-	_       [64]byte
+	_       [cacheLine]byte
 	pending atomic.Int32 // helpers still in the task
-	_       [64]byte
+	_       [cacheLine]byte
 	next    atomic.Int64 // see claim
-	_       [64]byte
+	_       [cacheLine]byte
 }
 
 // A helper polls for work while ops follow each other closely, then parks.
 type helper struct {
 	state atomic.Int32
 	wake  chan struct{}
-	_     [112]byte
+	_     [2*cacheLine - 16]byte
 }
 
 const (
@@ -114,3 +114,7 @@ func (w *workers) close() {
 	w.call(len(w.helpers))
 	w.exited.Wait()
 }
+
+// worth is the number of threads to use if each should have at least a grain
+// of the work.
+func (w *workers) worth(work, grain int) int { return min(max(work/grain, 1), w.threads) }

@@ -126,7 +126,7 @@ func (d *gpu) Sync() error {
 	// an aborted wait is never a cause, so it gives way to any other fault.
 	for kind := kernels.BadID; kind >= device.Aborted; kind-- {
 		f := &d.mailbox.faults[kind]
-		if !f.Raised || kind == device.Aborted && d.fault != nil && !isAborted(d.fault) {
+		if !f.Raised || kind == device.Aborted && d.fault != nil && !device.IsAborted(d.fault) {
 			continue
 		}
 		if kind == kernels.BadID {
@@ -138,11 +138,6 @@ func (d *gpu) Sync() error {
 	}
 	d.settled = d.fault != nil
 	return d.fault
-}
-
-func isAborted(err error) bool {
-	stall, ok := errors.AsType[*device.Stall](err)
-	return ok && stall.Reason == device.Aborted
 }
 
 // Close implements [device.Device].

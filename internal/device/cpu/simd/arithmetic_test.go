@@ -3,8 +3,6 @@ package simd
 import (
 	"math"
 	"testing"
-
-	"github.com/stretchr/testify/require"
 )
 
 // One float32 operation done in float64 and then rounded is correctly rounded.
@@ -75,56 +73,6 @@ func TestRotate(t *testing.T) {
 				Rotate(x, y, cos, sin)
 				requireSame(t, wantX, x)
 				requireSame(t, wantY, y)
-			}
-		})
-	})
-}
-
-func TestSums(t *testing.T) {
-	const centre = 0.1
-	eachSet(t, func(t *testing.T) {
-		eachSide(t, 4*longest, func(f [4]fence) {
-			r := seeded()
-			for n := range longest {
-				x := normals(r, n)
-				var sum, magnitudes, squares float64
-				for i := range x {
-					x[i] *= float32(math.Exp2(float64(r.IntN(40) + 50*(n%2)))) // some squares overflow float32
-					v := float64(x[i])
-					sum, magnitudes, squares = sum+v, magnitudes+math.Abs(v), squares+(v-centre)*(v-centre)
-				}
-				x = place(f[0], x)
-				require.InDelta(t, sum, Sum(x), float64(n)*0x1p-52*magnitudes)
-				require.InDelta(t, squares, SumSquares(x, centre), float64(n)*0x1p-52*squares)
-
-				var twin, twinSquares subtotals
-				sumPortable(x, &twin)
-				sumSquaresPortable(x, &twinSquares, centre)
-				require.Equal(t, twin.total(), Sum(x))
-				require.Equal(t, twinSquares.total(), SumSquares(x, centre))
-			}
-		})
-	})
-}
-
-func TestExtremes(t *testing.T) {
-	eachSet(t, func(t *testing.T) {
-		requireSame(t, []float32{0, -inf}, []float32{AbsMax(nil), Largest(nil)})
-		eachSide(t, 4*longest, func(f [4]fence) {
-			r := seeded()
-			for n := range longest {
-				x := place(f[0], normals(r, n))
-				Shift(x, x, -10)
-				for i, old := range x {
-					for _, x[i] = range specials {
-						size, top := float32(0), -inf
-						for _, v := range x {
-							size, top = max(size, v, -v), max(top, v)
-						}
-						requireSame(t, []float32{size, top + 0}, []float32{AbsMax(x), Largest(x)}, n, i, x[i])
-					}
-					x[i] = old
-				}
 			}
 		})
 	})

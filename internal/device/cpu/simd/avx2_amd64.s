@@ -390,10 +390,10 @@ done2:
 	VZEROUPPER
 	RET
 
-// func sumSquaresAVX2(x []float32, s *byte, centre float64)
+// func sumSquaresAVX2(x []float32, s *byte, center float64)
 // Requires: AVX
 TEXT ·sumSquaresAVX2(SB), NOSPLIT, $0-40
-	VBROADCASTSD centre+32(FP), Y0
+	VBROADCASTSD center+32(FP), Y0
 	MOVQ         s+24(FP), AX
 	VMOVUPS      (AX), Y1
 	VMOVUPS      32(AX), Y2
@@ -468,43 +468,6 @@ done2:
 	VMOVUPS Y1, 32(AX)
 	VMOVUPS Y2, 64(AX)
 	VMOVUPS Y3, 96(AX)
-	VZEROUPPER
-	RET
-
-// func absMaxAVX2(x []float32, m *byte)
-// Requires: AVX, AVX2
-TEXT ·absMaxAVX2(SB), NOSPLIT, $0-32
-	VBROADCASTSS constants<>+4(SB), Y0
-	MOVQ         m+24(FP), AX
-	VBROADCASTSS (AX), Y1
-	VBROADCASTSS (AX), Y2
-	MOVQ         x_len+8(FP), CX
-	MOVQ         x_base+0(FP), DX
-	CMPQ         CX, $+16
-	JL           done2
-	PCALIGN      $0x20
-
-loop1:
-	VANDPS  (DX), Y0, Y3
-	VPMAXUD Y3, Y1, Y1
-	VMOVUPS Y1, Y1
-	VANDPS  32(DX), Y0, Y3
-	VPMAXUD Y3, Y2, Y2
-	VMOVUPS Y2, Y2
-	ADDQ    $+64, DX
-	SUBQ    $+16, CX
-	CMPQ    CX, $+15
-	JG      loop1
-
-done2:
-	VPMAXUD    Y2, Y1, Y0
-	VPERM2F128 $0x01, Y0, Y0, Y1
-	VPMAXUD    Y1, Y0, Y0
-	VPSHUFD    $0x4e, Y0, Y1
-	VPMAXUD    Y1, Y0, Y0
-	VPSHUFD    $0xb1, Y0, Y1
-	VPMAXUD    Y1, Y0, Y0
-	VMOVSS     X0, (AX)
 	VZEROUPPER
 	RET
 
@@ -636,9 +599,9 @@ done2:
 // func narrowBF16AVX2(src []float32, dst []byte)
 // Requires: AVX, AVX2
 TEXT ·narrowBF16AVX2(SB), NOSPLIT, $0-48
-	VBROADCASTSS constants<>+8(SB), Y0
-	VBROADCASTSS constants<>+12(SB), Y1
-	VBROADCASTSS constants<>+16(SB), Y2
+	VBROADCASTSS constants<>+4(SB), Y0
+	VBROADCASTSS constants<>+8(SB), Y1
+	VBROADCASTSS constants<>+12(SB), Y2
 	MOVQ         src_len+8(FP), AX
 	MOVQ         src_base+0(FP), CX
 	MOVQ         dst_base+24(FP), DX
@@ -682,12 +645,12 @@ done2:
 // func widenFP8E4M3AVX2(dst []float32, src []byte)
 // Requires: AVX, AVX2
 TEXT ·widenFP8E4M3AVX2(SB), NOSPLIT, $0-48
-	VBROADCASTSS constants<>+20(SB), Y0
-	VBROADCASTSS constants<>+24(SB), Y1
-	VBROADCASTSS constants<>+28(SB), Y2
-	VBROADCASTSS constants<>+32(SB), Y3
-	VBROADCASTSS constants<>+36(SB), Y4
-	VBROADCASTSS constants<>+40(SB), Y5
+	VBROADCASTSS constants<>+16(SB), Y0
+	VBROADCASTSS constants<>+20(SB), Y1
+	VBROADCASTSS constants<>+24(SB), Y2
+	VBROADCASTSS constants<>+28(SB), Y3
+	VBROADCASTSS constants<>+32(SB), Y4
+	VBROADCASTSS constants<>+36(SB), Y5
 	MOVQ         dst_len+8(FP), AX
 	MOVQ         dst_base+0(FP), CX
 	MOVQ         src_base+24(FP), DX
@@ -737,12 +700,12 @@ done2:
 // func narrowFP8E4M3AVX2(src []float32, dst []byte)
 // Requires: AVX, AVX2
 TEXT ·narrowFP8E4M3AVX2(SB), NOSPLIT, $0-48
-	VBROADCASTSS constants<>+4(SB), Y0
+	VBROADCASTSS constants<>+40(SB), Y0
 	VBROADCASTSS constants<>+44(SB), Y1
 	VBROADCASTSS constants<>+48(SB), Y2
 	VBROADCASTSS constants<>+52(SB), Y3
 	VBROADCASTSS constants<>+56(SB), Y4
-	VBROADCASTSS constants<>+20(SB), Y5
+	VBROADCASTSS constants<>+16(SB), Y5
 	VBROADCASTSS constants<>+60(SB), Y6
 	MOVQ         src_len+8(FP), AX
 	MOVQ         src_base+0(FP), CX
@@ -832,12 +795,12 @@ done2:
 // func narrowFP8E5M2AVX2(src []float32, dst []byte)
 // Requires: AVX, AVX2
 TEXT ·narrowFP8E5M2AVX2(SB), NOSPLIT, $0-48
-	VBROADCASTSS constants<>+4(SB), Y0
+	VBROADCASTSS constants<>+40(SB), Y0
 	VBROADCASTSS constants<>+64(SB), Y1
 	VBROADCASTSS constants<>+48(SB), Y2
 	VBROADCASTSS constants<>+68(SB), Y3
 	VBROADCASTSS constants<>+72(SB), Y4
-	VBROADCASTSS constants<>+20(SB), Y5
+	VBROADCASTSS constants<>+16(SB), Y5
 	VBROADCASTSS constants<>+60(SB), Y6
 	MOVQ         src_len+8(FP), AX
 	MOVQ         src_base+0(FP), CX
@@ -926,7 +889,7 @@ done2:
 // Requires: AVX, AVX2
 TEXT ·narrowI8AVX2(SB), NOSPLIT, $0-48
 	VBROADCASTSS constants<>+76(SB), Y0
-	VBROADCASTSS constants<>+36(SB), Y1
+	VBROADCASTSS constants<>+32(SB), Y1
 	VBROADCASTSS constants<>+80(SB), Y2
 	VBROADCASTSS constants<>+84(SB), Y3
 	MOVQ         src_len+8(FP), AX
@@ -1024,7 +987,7 @@ done2:
 // func narrowFP4E2M1AVX2(src []float32, dst []byte)
 // Requires: AVX, AVX2
 TEXT ·narrowFP4E2M1AVX2(SB), NOSPLIT, $0-48
-	VBROADCASTSS constants<>+4(SB), Y0
+	VBROADCASTSS constants<>+40(SB), Y0
 	VBROADCASTSS constants<>+100(SB), Y1
 	VBROADCASTSS constants<>+48(SB), Y2
 	VBROADCASTSS constants<>+104(SB), Y3
@@ -1255,7 +1218,7 @@ loop1:
 	VBROADCASTSS constants<>+96(SB), Y1
 	VADDPS       Y1, Y3, Y1
 	VDIVPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+4(SB), Y2
+	VBROADCASTSS constants<>+40(SB), Y2
 	VANDPS       Y2, Y1, Y1
 	VBROADCASTSS constants<>+0(SB), Y2
 	VANDPS       Y2, Y0, Y0
@@ -1296,7 +1259,7 @@ loop1:
 	VBROADCASTSS constants<>+96(SB), Y1
 	VADDPS       Y1, Y3, Y1
 	VDIVPS       Y1, Y3, Y1
-	VBROADCASTSS constants<>+4(SB), Y2
+	VBROADCASTSS constants<>+40(SB), Y2
 	VANDPS       Y2, Y1, Y1
 	VBROADCASTSS constants<>+0(SB), Y2
 	VANDPS       Y2, Y0, Y0
@@ -1419,7 +1382,7 @@ TEXT ·geluAVX2(SB), NOSPLIT, $0-48
 
 loop1:
 	VMOVUPS      (DX), Y0
-	VBROADCASTSS constants<>+4(SB), Y1
+	VBROADCASTSS constants<>+40(SB), Y1
 	VANDPS       Y1, Y0, Y1
 	VBROADCASTSS constants<>+164(SB), Y2
 	VMINPS       Y2, Y1, Y1
@@ -1490,7 +1453,7 @@ loop1:
 	VMULPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      32(DX), Y0
-	VBROADCASTSS constants<>+4(SB), Y1
+	VBROADCASTSS constants<>+40(SB), Y1
 	VANDPS       Y1, Y0, Y1
 	VBROADCASTSS constants<>+164(SB), Y2
 	VMINPS       Y2, Y1, Y1
@@ -14613,7 +14576,7 @@ loop1:
 	VPSHUFD      $0xb1, Y0, Y1
 	VPMAXUD      Y1, Y0, Y0
 	VPSRLD       $0x01, Y0, Y1
-	VBROADCASTSS constants<>+24(SB), Y2
+	VBROADCASTSS constants<>+20(SB), Y2
 	VMULPS       Y2, Y1, Y2
 	VBROADCASTSS constants<>+256(SB), Y3
 	VPADDD       Y3, Y2, Y2
@@ -14628,7 +14591,7 @@ loop1:
 	VBROADCASTSS constants<>+48(SB), Y3
 	VPSLLD       $0x1f, Y0, Y0
 	VORPS        Y0, Y2, Y0
-	VBROADCASTSS constants<>+40(SB), Y2
+	VBROADCASTSS constants<>+36(SB), Y2
 	VCMPPS       $0x11, Y3, Y1, Y1
 	VBLENDVPS    Y1, Y0, Y2, Y0
 	VPEXTRW      $0x01, X0, (DX)
@@ -14640,7 +14603,7 @@ loop1:
 
 done2:
 	VBROADCASTSS constants<>+272(SB), Y0
-	VBROADCASTSS constants<>+36(SB), Y1
+	VBROADCASTSS constants<>+32(SB), Y1
 	VBROADCASTSS constants<>+60(SB), Y2
 	MOVQ         src_len+8(FP), AX
 	MOVQ         src_base+0(FP), CX
@@ -14827,7 +14790,7 @@ loop1:
 	VBROADCASTSS constants<>+48(SB), Y3
 	VPSLLD       $0x1f, Y0, Y0
 	VORPS        Y0, Y2, Y0
-	VBROADCASTSS constants<>+40(SB), Y2
+	VBROADCASTSS constants<>+36(SB), Y2
 	VCMPPS       $0x11, Y3, Y1, Y1
 	VBLENDVPS    Y1, Y0, Y2, Y0
 	VPEXTRW      $0x01, X0, (DX)
@@ -15018,7 +14981,7 @@ loop1:
 	VPADDD       Y3, Y2, Y2
 	VBROADCASTSS constants<>+260(SB), Y3
 	VANDPS       Y3, Y2, Y2
-	VBROADCASTSS constants<>+28(SB), Y3
+	VBROADCASTSS constants<>+24(SB), Y3
 	VMULPS       Y3, Y2, Y3
 	VBROADCASTSS constants<>+268(SB), Y4
 	VPADDD       Y4, Y2, Y4
@@ -15027,7 +14990,7 @@ loop1:
 	VBROADCASTSS constants<>+48(SB), Y3
 	VPSLLD       $0x1f, Y0, Y0
 	VORPS        Y0, Y2, Y0
-	VBROADCASTSS constants<>+40(SB), Y2
+	VBROADCASTSS constants<>+36(SB), Y2
 	VCMPPS       $0x11, Y3, Y1, Y1
 	VBLENDVPS    Y1, Y0, Y2, Y0
 	VPEXTRW      $0x01, X0, (DX)
@@ -15165,7 +15128,7 @@ done2:
 // Requires: AVX, AVX2
 TEXT ·addStepsAVX2(SB), NOSPLIT, $0-64
 	VBROADCASTSD offset+48(FP), Y0
-	VBROADCASTSS constants<>+4(SB), Y1
+	VBROADCASTSS constants<>+40(SB), Y1
 	MOVQ         largest+56(FP), AX
 	VBROADCASTSS (AX), Y2
 	MOVQ         dst_len+8(FP), AX
@@ -15221,7 +15184,7 @@ done2:
 // func groupMaximaAVX2(x []float32, entries []float32, group int)
 // Requires: AVX, AVX2, CMOV
 TEXT ·groupMaximaAVX2(SB), NOSPLIT, $0-56
-	VBROADCASTSS constants<>+4(SB), Y0
+	VBROADCASTSS constants<>+40(SB), Y0
 	MOVQ         x_len+8(FP), AX
 	MOVQ         entries_base+24(FP), CX
 	MOVQ         x_base+0(FP), DX
@@ -15310,15 +15273,15 @@ done2:
 	VZEROUPPER
 	RET
 
-// func quantiseFP8E4M3AVX2(x []float32, entries []float32, group int, dst []byte)
+// func quantizeFP8E4M3AVX2(x []float32, entries []float32, group int, dst []byte)
 // Requires: AVX, AVX2, CMOV
-TEXT ·quantiseFP8E4M3AVX2(SB), NOSPLIT, $0-80
-	VBROADCASTSS constants<>+4(SB), Y0
+TEXT ·quantizeFP8E4M3AVX2(SB), NOSPLIT, $0-80
+	VBROADCASTSS constants<>+40(SB), Y0
 	VBROADCASTSS constants<>+44(SB), Y1
 	VBROADCASTSS constants<>+48(SB), Y2
 	VBROADCASTSS constants<>+52(SB), Y3
 	VBROADCASTSS constants<>+56(SB), Y4
-	VBROADCASTSS constants<>+20(SB), Y5
+	VBROADCASTSS constants<>+16(SB), Y5
 	VBROADCASTSS constants<>+60(SB), Y6
 	MOVQ         x_len+8(FP), AX
 	MOVQ         entries_base+24(FP), CX
@@ -15397,15 +15360,15 @@ done2:
 	VZEROUPPER
 	RET
 
-// func quantiseFP8E5M2AVX2(x []float32, entries []float32, group int, dst []byte)
+// func quantizeFP8E5M2AVX2(x []float32, entries []float32, group int, dst []byte)
 // Requires: AVX, AVX2, CMOV
-TEXT ·quantiseFP8E5M2AVX2(SB), NOSPLIT, $0-80
-	VBROADCASTSS constants<>+4(SB), Y0
+TEXT ·quantizeFP8E5M2AVX2(SB), NOSPLIT, $0-80
+	VBROADCASTSS constants<>+40(SB), Y0
 	VBROADCASTSS constants<>+64(SB), Y1
 	VBROADCASTSS constants<>+48(SB), Y2
 	VBROADCASTSS constants<>+68(SB), Y3
 	VBROADCASTSS constants<>+72(SB), Y4
-	VBROADCASTSS constants<>+20(SB), Y5
+	VBROADCASTSS constants<>+16(SB), Y5
 	VBROADCASTSS constants<>+60(SB), Y6
 	MOVQ         x_len+8(FP), AX
 	MOVQ         entries_base+24(FP), CX
@@ -15484,11 +15447,11 @@ done2:
 	VZEROUPPER
 	RET
 
-// func quantiseI8AVX2(x []float32, entries []float32, group int, dst []byte)
+// func quantizeI8AVX2(x []float32, entries []float32, group int, dst []byte)
 // Requires: AVX, AVX2, CMOV
-TEXT ·quantiseI8AVX2(SB), NOSPLIT, $0-80
+TEXT ·quantizeI8AVX2(SB), NOSPLIT, $0-80
 	VBROADCASTSS constants<>+76(SB), Y0
-	VBROADCASTSS constants<>+36(SB), Y1
+	VBROADCASTSS constants<>+32(SB), Y1
 	VBROADCASTSS constants<>+80(SB), Y2
 	VBROADCASTSS constants<>+84(SB), Y3
 	MOVQ         x_len+8(FP), AX
@@ -15552,10 +15515,10 @@ done2:
 	VZEROUPPER
 	RET
 
-// func quantiseFP4E2M1AVX2(x []float32, entries []float32, group int, dst []byte)
+// func quantizeFP4E2M1AVX2(x []float32, entries []float32, group int, dst []byte)
 // Requires: AVX, AVX2, CMOV
-TEXT ·quantiseFP4E2M1AVX2(SB), NOSPLIT, $0-80
-	VBROADCASTSS constants<>+4(SB), Y0
+TEXT ·quantizeFP4E2M1AVX2(SB), NOSPLIT, $0-80
+	VBROADCASTSS constants<>+40(SB), Y0
 	VBROADCASTSS constants<>+100(SB), Y1
 	VBROADCASTSS constants<>+48(SB), Y2
 	VBROADCASTSS constants<>+104(SB), Y3
@@ -15718,7 +15681,7 @@ done2:
 // func affineF32AVX2(x []float32, weight []float32, bias []float32, r float32, largest *byte)
 // Requires: AVX, AVX2
 TEXT ·affineF32AVX2(SB), NOSPLIT, $0-88
-	VBROADCASTSS constants<>+4(SB), Y0
+	VBROADCASTSS constants<>+40(SB), Y0
 	MOVQ         x_base+0(FP), AX
 	MOVQ         weight_base+24(FP), CX
 	MOVQ         bias_base+48(FP), DX
@@ -15849,7 +15812,7 @@ done2:
 // func affineF16AVX2(x []float32, weight []float32, bias []float32, r float32, largest *byte)
 // Requires: AVX, AVX2, F16C
 TEXT ·affineF16AVX2(SB), NOSPLIT, $0-88
-	VBROADCASTSS constants<>+4(SB), Y0
+	VBROADCASTSS constants<>+40(SB), Y0
 	MOVQ         x_base+0(FP), AX
 	MOVQ         weight_base+24(FP), CX
 	MOVQ         bias_base+48(FP), DX
@@ -15907,8 +15870,8 @@ done2:
 // Requires: AVX, AVX2, MMX+
 TEXT ·totalBF16AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+260(SB), Y0
-	VBROADCASTSS constants<>+12(SB), Y1
-	VBROADCASTSS constants<>+16(SB), Y2
+	VBROADCASTSS constants<>+8(SB), Y1
+	VBROADCASTSS constants<>+12(SB), Y2
 	MOVQ         o+0(FP), AX
 	MOVQ         totalOperands_sources+0(AX), CX
 	MOVQ         totalOperands_others+0(AX), DX
@@ -16011,11 +15974,11 @@ done2:
 // func affineBF16AVX2(x []float32, weight []float32, bias []float32, r float32, largest *byte)
 // Requires: AVX, AVX2
 TEXT ·affineBF16AVX2(SB), NOSPLIT, $0-88
-	VBROADCASTSS constants<>+40(SB), Y0
+	VBROADCASTSS constants<>+36(SB), Y0
 	VBROADCASTSS constants<>+260(SB), Y1
-	VBROADCASTSS constants<>+12(SB), Y2
-	VBROADCASTSS constants<>+16(SB), Y3
-	VBROADCASTSS constants<>+4(SB), Y4
+	VBROADCASTSS constants<>+8(SB), Y2
+	VBROADCASTSS constants<>+12(SB), Y3
+	VBROADCASTSS constants<>+40(SB), Y4
 	MOVQ         x_base+0(FP), AX
 	MOVQ         weight_base+24(FP), CX
 	MOVQ         bias_base+48(FP), DX
@@ -16220,16 +16183,16 @@ done2:
 	RET
 
 DATA constants<>+0(SB)/4, $0x80000000
-DATA constants<>+4(SB)/4, $0x7fffffff
-DATA constants<>+8(SB)/4, $0x00007fc0
-DATA constants<>+12(SB)/4, $0x00007fff
-DATA constants<>+16(SB)/4, $0x00000001
-DATA constants<>+20(SB)/4, $0x0000007f
-DATA constants<>+24(SB)/4, $0x3c000000
-DATA constants<>+28(SB)/4, $0x41000000
-DATA constants<>+32(SB)/4, $0x3b000000
-DATA constants<>+36(SB)/4, $0x42fe0000
-DATA constants<>+40(SB)/4, $0x7fc00000
+DATA constants<>+4(SB)/4, $0x00007fc0
+DATA constants<>+8(SB)/4, $0x00007fff
+DATA constants<>+12(SB)/4, $0x00000001
+DATA constants<>+16(SB)/4, $0x0000007f
+DATA constants<>+20(SB)/4, $0x3c000000
+DATA constants<>+24(SB)/4, $0x41000000
+DATA constants<>+28(SB)/4, $0x3b000000
+DATA constants<>+32(SB)/4, $0x42fe0000
+DATA constants<>+36(SB)/4, $0x7fc00000
+DATA constants<>+40(SB)/4, $0x7fffffff
 DATA constants<>+44(SB)/4, $0x43e00000
 DATA constants<>+48(SB)/4, $0x7f800000
 DATA constants<>+52(SB)/4, $0x3c800000

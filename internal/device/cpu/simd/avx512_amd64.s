@@ -323,10 +323,10 @@ done2:
 	VZEROUPPER
 	RET
 
-// func sumSquaresAVX512(x []float32, s *byte, centre float64)
+// func sumSquaresAVX512(x []float32, s *byte, center float64)
 // Requires: AVX, AVX512F
 TEXT ·sumSquaresAVX512(SB), NOSPLIT, $0-40
-	VBROADCASTSD centre+32(FP), Z0
+	VBROADCASTSD center+32(FP), Z0
 	MOVQ         s+24(FP), AX
 	VMOVUPS      (AX), Z1
 	VMOVUPS      64(AX), Z2
@@ -381,40 +381,6 @@ loop1:
 done2:
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
-	VZEROUPPER
-	RET
-
-// func absMaxAVX512(x []float32, m *byte)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·absMaxAVX512(SB), NOSPLIT, $0-32
-	VBROADCASTSS constants<>+4(SB), Z0
-	MOVQ         m+24(FP), AX
-	VBROADCASTSS (AX), Z1
-	MOVQ         x_len+8(FP), CX
-	MOVQ         x_base+0(FP), DX
-	CMPQ         CX, $+16
-	JL           done2
-	PCALIGN      $0x20
-
-loop1:
-	VANDPS  (DX), Z0, Z2
-	VPMAXUD Z2, Z1, Z1
-	VMOVUPS Z1, Z1
-	ADDQ    $+64, DX
-	SUBQ    $+16, CX
-	CMPQ    CX, $+15
-	JG      loop1
-
-done2:
-	VSHUFF32X4 $0x4e, Z1, Z1, Z0
-	VPMAXUD    Z0, Z1, Z0
-	VSHUFF32X4 $0xb1, Z0, Z0, Z1
-	VPMAXUD    Z1, Z0, Z0
-	VPSHUFD    $0x4e, Z0, Z1
-	VPMAXUD    Z1, Z0, Z0
-	VPSHUFD    $0xb1, Z0, Z1
-	VPMAXUD    Z1, Z0, Z0
-	VMOVSS     X0, (AX)
 	VZEROUPPER
 	RET
 
@@ -534,9 +500,9 @@ done2:
 // func narrowBF16AVX512(src []float32, dst []byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·narrowBF16AVX512(SB), NOSPLIT, $0-48
-	VBROADCASTSS constants<>+8(SB), Z0
-	VBROADCASTSS constants<>+12(SB), Z1
-	VBROADCASTSS constants<>+16(SB), Z2
+	VBROADCASTSS constants<>+4(SB), Z0
+	VBROADCASTSS constants<>+8(SB), Z1
+	VBROADCASTSS constants<>+12(SB), Z2
 	MOVQ         src_len+8(FP), AX
 	MOVQ         src_base+0(FP), CX
 	MOVQ         dst_base+24(FP), DX
@@ -567,12 +533,12 @@ done2:
 // func widenFP8E4M3AVX512(dst []float32, src []byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·widenFP8E4M3AVX512(SB), NOSPLIT, $0-48
-	VBROADCASTSS constants<>+20(SB), Z0
-	VBROADCASTSS constants<>+24(SB), Z1
-	VBROADCASTSS constants<>+28(SB), Z2
-	VBROADCASTSS constants<>+32(SB), Z3
-	VBROADCASTSS constants<>+36(SB), Z4
-	VBROADCASTSS constants<>+40(SB), Z5
+	VBROADCASTSS constants<>+16(SB), Z0
+	VBROADCASTSS constants<>+20(SB), Z1
+	VBROADCASTSS constants<>+24(SB), Z2
+	VBROADCASTSS constants<>+28(SB), Z3
+	VBROADCASTSS constants<>+32(SB), Z4
+	VBROADCASTSS constants<>+36(SB), Z5
 	MOVQ         dst_len+8(FP), AX
 	MOVQ         dst_base+0(FP), CX
 	MOVQ         src_base+24(FP), DX
@@ -608,12 +574,12 @@ done2:
 // func narrowFP8E4M3AVX512(src []float32, dst []byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·narrowFP8E4M3AVX512(SB), NOSPLIT, $0-48
-	VBROADCASTSS constants<>+4(SB), Z0
+	VBROADCASTSS constants<>+40(SB), Z0
 	VBROADCASTSS constants<>+44(SB), Z1
 	VBROADCASTSS constants<>+48(SB), Z2
 	VBROADCASTSS constants<>+52(SB), Z3
 	VBROADCASTSS constants<>+56(SB), Z4
-	VBROADCASTSS constants<>+20(SB), Z5
+	VBROADCASTSS constants<>+16(SB), Z5
 	VBROADCASTSS constants<>+60(SB), Z6
 	MOVQ         src_len+8(FP), AX
 	MOVQ         src_base+0(FP), CX
@@ -677,12 +643,12 @@ done2:
 // func narrowFP8E5M2AVX512(src []float32, dst []byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·narrowFP8E5M2AVX512(SB), NOSPLIT, $0-48
-	VBROADCASTSS constants<>+4(SB), Z0
+	VBROADCASTSS constants<>+40(SB), Z0
 	VBROADCASTSS constants<>+64(SB), Z1
 	VBROADCASTSS constants<>+48(SB), Z2
 	VBROADCASTSS constants<>+68(SB), Z3
 	VBROADCASTSS constants<>+72(SB), Z4
-	VBROADCASTSS constants<>+20(SB), Z5
+	VBROADCASTSS constants<>+16(SB), Z5
 	VBROADCASTSS constants<>+60(SB), Z6
 	MOVQ         src_len+8(FP), AX
 	MOVQ         src_base+0(FP), CX
@@ -746,7 +712,7 @@ done2:
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·narrowI8AVX512(SB), NOSPLIT, $0-48
 	VBROADCASTSS constants<>+76(SB), Z0
-	VBROADCASTSS constants<>+36(SB), Z1
+	VBROADCASTSS constants<>+32(SB), Z1
 	VBROADCASTSS constants<>+80(SB), Z2
 	VBROADCASTSS constants<>+84(SB), Z3
 	MOVQ         src_len+8(FP), AX
@@ -816,7 +782,7 @@ done2:
 // func narrowFP4E2M1AVX512(src []float32, dst []byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·narrowFP4E2M1AVX512(SB), NOSPLIT, $0-48
-	VBROADCASTSS constants<>+4(SB), Z0
+	VBROADCASTSS constants<>+40(SB), Z0
 	VBROADCASTSS constants<>+100(SB), Z1
 	VBROADCASTSS constants<>+48(SB), Z2
 	VBROADCASTSS constants<>+104(SB), Z3
@@ -988,7 +954,7 @@ loop1:
 	VBROADCASTSS constants<>+96(SB), Z1
 	VADDPS       Z1, Z3, Z1
 	VDIVPS       Z1, Z3, Z1
-	VBROADCASTSS constants<>+4(SB), Z2
+	VBROADCASTSS constants<>+40(SB), Z2
 	VANDPS       Z2, Z1, Z1
 	VBROADCASTSS constants<>+0(SB), Z2
 	VANDPS       Z2, Z0, Z0
@@ -1074,7 +1040,7 @@ TEXT ·geluAVX512(SB), NOSPLIT, $0-48
 
 loop1:
 	VMOVUPS      (DX), Z0
-	VBROADCASTSS constants<>+4(SB), Z1
+	VBROADCASTSS constants<>+40(SB), Z1
 	VANDPS       Z1, Z0, Z1
 	VBROADCASTSS constants<>+164(SB), Z3
 	VMINPS       Z3, Z1, Z1
@@ -23628,7 +23594,7 @@ loop1:
 	VPSHUFD      $0xb1, Y0, Y1
 	VPMAXUD      Y1, Y0, Y0
 	VPSRLD       $0x01, Y0, Y1
-	VBROADCASTSS constants<>+24(SB), Y2
+	VBROADCASTSS constants<>+20(SB), Y2
 	VMULPS       Y2, Y1, Y2
 	VBROADCASTSS constants<>+288(SB), Y3
 	VPADDD       Y3, Y2, Y2
@@ -23643,7 +23609,7 @@ loop1:
 	VBROADCASTSS constants<>+48(SB), Y3
 	VPSLLD       $0x1f, Y0, Y0
 	VORPS        Y0, Y2, Y0
-	VBROADCASTSS constants<>+40(SB), Y2
+	VBROADCASTSS constants<>+36(SB), Y2
 	VCMPPS       $0x11, Y3, Y1, Y1
 	VBLENDVPS    Y1, Y0, Y2, Y0
 	VPEXTRW      $0x01, X0, (DX)
@@ -23655,7 +23621,7 @@ loop1:
 
 done2:
 	VBROADCASTSS constants<>+304(SB), Y0
-	VBROADCASTSS constants<>+36(SB), Y1
+	VBROADCASTSS constants<>+32(SB), Y1
 	VBROADCASTSS constants<>+60(SB), Y2
 	MOVQ         src_len+8(FP), AX
 	MOVQ         src_base+0(FP), CX
@@ -23842,7 +23808,7 @@ loop1:
 	VBROADCASTSS constants<>+48(SB), Y3
 	VPSLLD       $0x1f, Y0, Y0
 	VORPS        Y0, Y2, Y0
-	VBROADCASTSS constants<>+40(SB), Y2
+	VBROADCASTSS constants<>+36(SB), Y2
 	VCMPPS       $0x11, Y3, Y1, Y1
 	VBLENDVPS    Y1, Y0, Y2, Y0
 	VPEXTRW      $0x01, X0, (DX)
@@ -24033,7 +23999,7 @@ loop1:
 	VPADDD       Y3, Y2, Y2
 	VBROADCASTSS constants<>+292(SB), Y3
 	VANDPS       Y3, Y2, Y2
-	VBROADCASTSS constants<>+28(SB), Y3
+	VBROADCASTSS constants<>+24(SB), Y3
 	VMULPS       Y3, Y2, Y3
 	VBROADCASTSS constants<>+300(SB), Y4
 	VPADDD       Y4, Y2, Y4
@@ -24042,7 +24008,7 @@ loop1:
 	VBROADCASTSS constants<>+48(SB), Y3
 	VPSLLD       $0x1f, Y0, Y0
 	VORPS        Y0, Y2, Y0
-	VBROADCASTSS constants<>+40(SB), Y2
+	VBROADCASTSS constants<>+36(SB), Y2
 	VCMPPS       $0x11, Y3, Y1, Y1
 	VBLENDVPS    Y1, Y0, Y2, Y0
 	VPEXTRW      $0x01, X0, (DX)
@@ -24180,7 +24146,7 @@ done2:
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·addStepsAVX512(SB), NOSPLIT, $0-64
 	VBROADCASTSD offset+48(FP), Z0
-	VBROADCASTSS constants<>+4(SB), Z1
+	VBROADCASTSS constants<>+40(SB), Z1
 	MOVQ         largest+56(FP), AX
 	VBROADCASTSS (AX), Z2
 	MOVQ         dst_len+8(FP), AX
@@ -24226,7 +24192,7 @@ done2:
 // func groupMaximaAVX512(x []float32, entries []float32, group int)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV
 TEXT ·groupMaximaAVX512(SB), NOSPLIT, $0-56
-	VBROADCASTSS constants<>+4(SB), Z0
+	VBROADCASTSS constants<>+40(SB), Z0
 	MOVQ         x_len+8(FP), AX
 	MOVQ         entries_base+24(FP), CX
 	MOVQ         x_base+0(FP), DX
@@ -24313,15 +24279,15 @@ done2:
 	VZEROUPPER
 	RET
 
-// func quantiseFP8E4M3AVX512(x []float32, entries []float32, group int, dst []byte)
+// func quantizeFP8E4M3AVX512(x []float32, entries []float32, group int, dst []byte)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV
-TEXT ·quantiseFP8E4M3AVX512(SB), NOSPLIT, $0-80
-	VBROADCASTSS constants<>+4(SB), Z0
+TEXT ·quantizeFP8E4M3AVX512(SB), NOSPLIT, $0-80
+	VBROADCASTSS constants<>+40(SB), Z0
 	VBROADCASTSS constants<>+44(SB), Z1
 	VBROADCASTSS constants<>+48(SB), Z2
 	VBROADCASTSS constants<>+52(SB), Z3
 	VBROADCASTSS constants<>+56(SB), Z4
-	VBROADCASTSS constants<>+20(SB), Z5
+	VBROADCASTSS constants<>+16(SB), Z5
 	VBROADCASTSS constants<>+60(SB), Z6
 	MOVQ         x_len+8(FP), AX
 	MOVQ         entries_base+24(FP), CX
@@ -24377,15 +24343,15 @@ done2:
 	VZEROUPPER
 	RET
 
-// func quantiseFP8E5M2AVX512(x []float32, entries []float32, group int, dst []byte)
+// func quantizeFP8E5M2AVX512(x []float32, entries []float32, group int, dst []byte)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV
-TEXT ·quantiseFP8E5M2AVX512(SB), NOSPLIT, $0-80
-	VBROADCASTSS constants<>+4(SB), Z0
+TEXT ·quantizeFP8E5M2AVX512(SB), NOSPLIT, $0-80
+	VBROADCASTSS constants<>+40(SB), Z0
 	VBROADCASTSS constants<>+64(SB), Z1
 	VBROADCASTSS constants<>+48(SB), Z2
 	VBROADCASTSS constants<>+68(SB), Z3
 	VBROADCASTSS constants<>+72(SB), Z4
-	VBROADCASTSS constants<>+20(SB), Z5
+	VBROADCASTSS constants<>+16(SB), Z5
 	VBROADCASTSS constants<>+60(SB), Z6
 	MOVQ         x_len+8(FP), AX
 	MOVQ         entries_base+24(FP), CX
@@ -24441,11 +24407,11 @@ done2:
 	VZEROUPPER
 	RET
 
-// func quantiseI8AVX512(x []float32, entries []float32, group int, dst []byte)
+// func quantizeI8AVX512(x []float32, entries []float32, group int, dst []byte)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV
-TEXT ·quantiseI8AVX512(SB), NOSPLIT, $0-80
+TEXT ·quantizeI8AVX512(SB), NOSPLIT, $0-80
 	VBROADCASTSS constants<>+76(SB), Z0
-	VBROADCASTSS constants<>+36(SB), Z1
+	VBROADCASTSS constants<>+32(SB), Z1
 	VBROADCASTSS constants<>+80(SB), Z2
 	VBROADCASTSS constants<>+84(SB), Z3
 	MOVQ         x_len+8(FP), AX
@@ -24494,10 +24460,10 @@ done2:
 	VZEROUPPER
 	RET
 
-// func quantiseFP4E2M1AVX512(x []float32, entries []float32, group int, dst []byte)
+// func quantizeFP4E2M1AVX512(x []float32, entries []float32, group int, dst []byte)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV
-TEXT ·quantiseFP4E2M1AVX512(SB), NOSPLIT, $0-80
-	VBROADCASTSS constants<>+4(SB), Z0
+TEXT ·quantizeFP4E2M1AVX512(SB), NOSPLIT, $0-80
+	VBROADCASTSS constants<>+40(SB), Z0
 	VBROADCASTSS constants<>+100(SB), Z1
 	VBROADCASTSS constants<>+48(SB), Z2
 	VBROADCASTSS constants<>+104(SB), Z3
@@ -24628,7 +24594,7 @@ done2:
 // func affineF32AVX512(x []float32, weight []float32, bias []float32, r float32, largest *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·affineF32AVX512(SB), NOSPLIT, $0-88
-	VBROADCASTSS constants<>+4(SB), Z0
+	VBROADCASTSS constants<>+40(SB), Z0
 	MOVQ         x_base+0(FP), AX
 	MOVQ         weight_base+24(FP), CX
 	MOVQ         bias_base+48(FP), DX
@@ -24743,7 +24709,7 @@ done2:
 // func affineF16AVX512(x []float32, weight []float32, bias []float32, r float32, largest *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·affineF16AVX512(SB), NOSPLIT, $0-88
-	VBROADCASTSS constants<>+4(SB), Z0
+	VBROADCASTSS constants<>+40(SB), Z0
 	MOVQ         x_base+0(FP), AX
 	MOVQ         weight_base+24(FP), CX
 	MOVQ         bias_base+48(FP), DX
@@ -24795,8 +24761,8 @@ done2:
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·totalBF16AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+292(SB), Z0
-	VBROADCASTSS constants<>+12(SB), Z1
-	VBROADCASTSS constants<>+16(SB), Z2
+	VBROADCASTSS constants<>+8(SB), Z1
+	VBROADCASTSS constants<>+12(SB), Z2
 	MOVQ         o+0(FP), AX
 	MOVQ         totalOperands_sources+0(AX), CX
 	MOVQ         totalOperands_others+0(AX), DX
@@ -24873,11 +24839,11 @@ done2:
 // func affineBF16AVX512(x []float32, weight []float32, bias []float32, r float32, largest *byte)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·affineBF16AVX512(SB), NOSPLIT, $0-88
-	VBROADCASTSS constants<>+40(SB), Z0
+	VBROADCASTSS constants<>+36(SB), Z0
 	VBROADCASTSS constants<>+292(SB), Z1
-	VBROADCASTSS constants<>+12(SB), Z2
-	VBROADCASTSS constants<>+16(SB), Z3
-	VBROADCASTSS constants<>+4(SB), Z4
+	VBROADCASTSS constants<>+8(SB), Z2
+	VBROADCASTSS constants<>+12(SB), Z3
+	VBROADCASTSS constants<>+40(SB), Z4
 	MOVQ         x_base+0(FP), AX
 	MOVQ         weight_base+24(FP), CX
 	MOVQ         bias_base+48(FP), DX
@@ -25055,16 +25021,16 @@ done2:
 	RET
 
 DATA constants<>+0(SB)/4, $0x80000000
-DATA constants<>+4(SB)/4, $0x7fffffff
-DATA constants<>+8(SB)/4, $0x00007fc0
-DATA constants<>+12(SB)/4, $0x00007fff
-DATA constants<>+16(SB)/4, $0x00000001
-DATA constants<>+20(SB)/4, $0x0000007f
-DATA constants<>+24(SB)/4, $0x3c000000
-DATA constants<>+28(SB)/4, $0x41000000
-DATA constants<>+32(SB)/4, $0x3b000000
-DATA constants<>+36(SB)/4, $0x42fe0000
-DATA constants<>+40(SB)/4, $0x7fc00000
+DATA constants<>+4(SB)/4, $0x00007fc0
+DATA constants<>+8(SB)/4, $0x00007fff
+DATA constants<>+12(SB)/4, $0x00000001
+DATA constants<>+16(SB)/4, $0x0000007f
+DATA constants<>+20(SB)/4, $0x3c000000
+DATA constants<>+24(SB)/4, $0x41000000
+DATA constants<>+28(SB)/4, $0x3b000000
+DATA constants<>+32(SB)/4, $0x42fe0000
+DATA constants<>+36(SB)/4, $0x7fc00000
+DATA constants<>+40(SB)/4, $0x7fffffff
 DATA constants<>+44(SB)/4, $0x43e00000
 DATA constants<>+48(SB)/4, $0x7f800000
 DATA constants<>+52(SB)/4, $0x3c800000

@@ -35,7 +35,7 @@ func BenchmarkRow(b *testing.B) {
 		}
 		run("GroupMaxima", func() { GroupMaxima(x, y, 32) })
 		for _, t := range codeTypes {
-			run("Quantise/"+t.String(), func() { Quantise(codes, x, ones[:], 128, t) })
+			run("Quantize/"+t.String(), func() { Quantize(codes, x, ones[:], 128, t) })
 			run("Expand/"+t.String(), func() { Expand(y, codes, t, &ones) })
 		}
 		for _, t := range convertible[1:] {

@@ -42,6 +42,7 @@ func Expand(dst []float32, codes []byte, t dtype.Type, scales *[Panel]float32) {
 	}
 }
 
+// scaleRow has a name because the generator takes only named types behind pointers.
 type scaleRow = [Panel]float32
 
 var ones = func() (x [Panel]float32) {

@@ -58,26 +58,3 @@ func TestExpand(t *testing.T) {
 		requireSame(t, want, got, typ, depth)
 	})
 }
-
-func TestStreamOfCodesHasTheBitsOfProduct(t *testing.T) {
-	eachPanelOfCodes(t, []int{0, 32, 96}, func(t *testing.T, f [4]fence, r *rand.Rand, typ dtype.Type, depth, group int) {
-		const stride = StreamPanels * Panel
-		for rows := range StreamRows(typ) + 1 {
-			s := Stream{Sums: new(StreamSums), XStride: depth + r.IntN(3), Rows: rows, Panels: 1 + r.IntN(StreamPanels), Depth: depth, Type: typ, Group: group}
-			s.X = normals(r, extent(rows, s.XStride, depth))
-			got := unsafe.Slice(&s.Sums[0][0][0], len(s.Sums)*stride)
-			want := normals(r, len(got))
-			copy(got, want)
-			for i := range s.Panels {
-				codes, scales, w := panelOfCodes(r, typ, depth, group)
-				s.W[i], s.Scales[i] = place(f[i], codes), scales
-				(&Product{
-					Dst: want[i*Panel:], Start: want[i*Panel:], X: s.X, W: bytesOf(w), Type: dtype.F32,
-					DstStride: stride, StartStride: stride, XStride: s.XStride, WStride: Panel, Rows: rows, Depth: depth,
-				}).Run()
-			}
-			s.Run()
-			requireSame(t, want, got, typ, rows, depth)
-		}
-	})
-}

@@ -161,3 +161,16 @@ func narrowFP4E2M1Portable(src []float32, dst []byte) {
 		dst[i/2] = byte(dtype.ToFloat4E2M1(src[i]) | dtype.ToFloat4E2M1(src[i+1])<<4)
 	}
 }
+
+func roundPortable(x []float32, t dtype.Type) {
+	switch t {
+	case dtype.F16:
+		for i, v := range x {
+			x[i] = dtype.ToFloat16(v).Float32()
+		}
+	case dtype.BF16:
+		for i, v := range x {
+			x[i] = dtype.ToBFloat16(v).Float32()
+		}
+	}
+}

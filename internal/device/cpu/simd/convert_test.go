@@ -120,3 +120,5 @@ func TestConversionsOfEveryCodeAndTie(t *testing.T) {
 		checkWiden(t, f, codes, dtype.E8M0)
 	})
 }
+
+func rounded(x []float32, t dtype.Type) []float32 { return decode(encode(x, t), t) }

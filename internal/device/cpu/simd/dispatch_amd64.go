@@ -193,22 +193,22 @@ func sumAVX2(x []float32, s *subtotals)
 //go:noescape
 func sumAVX512(x []float32, s *subtotals)
 
-func sumSquares(x []float32, s *subtotals, centre float64) {
+func sumSquares(x []float32, s *subtotals, center float64) {
 	switch current {
 	case avx2:
-		sumSquaresAVX2(x, s, centre)
+		sumSquaresAVX2(x, s, center)
 	case avx512:
-		sumSquaresAVX512(x, s, centre)
+		sumSquaresAVX512(x, s, center)
 	default:
-		sumSquaresPortable(x, s, centre)
+		sumSquaresPortable(x, s, center)
 	}
 }
 
 //go:noescape
-func sumSquaresAVX2(x []float32, s *subtotals, centre float64)
+func sumSquaresAVX2(x []float32, s *subtotals, center float64)
 
 //go:noescape
-func sumSquaresAVX512(x []float32, s *subtotals, centre float64)
+func sumSquaresAVX512(x []float32, s *subtotals, center float64)
 
 func squares(x []float32, s *subtotals) {
 	switch current {
@@ -226,23 +226,6 @@ func squaresAVX2(x []float32, s *subtotals)
 
 //go:noescape
 func squaresAVX512(x []float32, s *subtotals)
-
-func absMax(x []float32, m *float32) {
-	switch current {
-	case avx2:
-		absMaxAVX2(x, m)
-	case avx512:
-		absMaxAVX512(x, m)
-	default:
-		absMaxPortable(x, m)
-	}
-}
-
-//go:noescape
-func absMaxAVX2(x []float32, m *float32)
-
-//go:noescape
-func absMaxAVX512(x []float32, m *float32)
 
 func largest(x []float32, m *float32) {
 	switch current {
@@ -1060,73 +1043,73 @@ func scaleGroupsAVX2(x, entries []float32, group int)
 //go:noescape
 func scaleGroupsAVX512(x, entries []float32, group int)
 
-func quantiseFP8E4M3(x, entries []float32, group int, dst []byte) {
+func quantizeFP8E4M3(x, entries []float32, group int, dst []byte) {
 	switch current {
 	case avx2:
-		quantiseFP8E4M3AVX2(x, entries, group, dst)
+		quantizeFP8E4M3AVX2(x, entries, group, dst)
 	case avx512:
-		quantiseFP8E4M3AVX512(x, entries, group, dst)
+		quantizeFP8E4M3AVX512(x, entries, group, dst)
 	default:
-		quantiseFP8E4M3Portable(x, entries, group, dst)
+		quantizeFP8E4M3Portable(x, entries, group, dst)
 	}
 }
 
 //go:noescape
-func quantiseFP8E4M3AVX2(x, entries []float32, group int, dst []byte)
+func quantizeFP8E4M3AVX2(x, entries []float32, group int, dst []byte)
 
 //go:noescape
-func quantiseFP8E4M3AVX512(x, entries []float32, group int, dst []byte)
+func quantizeFP8E4M3AVX512(x, entries []float32, group int, dst []byte)
 
-func quantiseFP8E5M2(x, entries []float32, group int, dst []byte) {
+func quantizeFP8E5M2(x, entries []float32, group int, dst []byte) {
 	switch current {
 	case avx2:
-		quantiseFP8E5M2AVX2(x, entries, group, dst)
+		quantizeFP8E5M2AVX2(x, entries, group, dst)
 	case avx512:
-		quantiseFP8E5M2AVX512(x, entries, group, dst)
+		quantizeFP8E5M2AVX512(x, entries, group, dst)
 	default:
-		quantiseFP8E5M2Portable(x, entries, group, dst)
+		quantizeFP8E5M2Portable(x, entries, group, dst)
 	}
 }
 
 //go:noescape
-func quantiseFP8E5M2AVX2(x, entries []float32, group int, dst []byte)
+func quantizeFP8E5M2AVX2(x, entries []float32, group int, dst []byte)
 
 //go:noescape
-func quantiseFP8E5M2AVX512(x, entries []float32, group int, dst []byte)
+func quantizeFP8E5M2AVX512(x, entries []float32, group int, dst []byte)
 
-func quantiseI8(x, entries []float32, group int, dst []byte) {
+func quantizeI8(x, entries []float32, group int, dst []byte) {
 	switch current {
 	case avx2:
-		quantiseI8AVX2(x, entries, group, dst)
+		quantizeI8AVX2(x, entries, group, dst)
 	case avx512:
-		quantiseI8AVX512(x, entries, group, dst)
+		quantizeI8AVX512(x, entries, group, dst)
 	default:
-		quantiseI8Portable(x, entries, group, dst)
+		quantizeI8Portable(x, entries, group, dst)
 	}
 }
 
 //go:noescape
-func quantiseI8AVX2(x, entries []float32, group int, dst []byte)
+func quantizeI8AVX2(x, entries []float32, group int, dst []byte)
 
 //go:noescape
-func quantiseI8AVX512(x, entries []float32, group int, dst []byte)
+func quantizeI8AVX512(x, entries []float32, group int, dst []byte)
 
-func quantiseFP4E2M1(x, entries []float32, group int, dst []byte) {
+func quantizeFP4E2M1(x, entries []float32, group int, dst []byte) {
 	switch current {
 	case avx2:
-		quantiseFP4E2M1AVX2(x, entries, group, dst)
+		quantizeFP4E2M1AVX2(x, entries, group, dst)
 	case avx512:
-		quantiseFP4E2M1AVX512(x, entries, group, dst)
+		quantizeFP4E2M1AVX512(x, entries, group, dst)
 	default:
-		quantiseFP4E2M1Portable(x, entries, group, dst)
+		quantizeFP4E2M1Portable(x, entries, group, dst)
 	}
 }
 
 //go:noescape
-func quantiseFP4E2M1AVX2(x, entries []float32, group int, dst []byte)
+func quantizeFP4E2M1AVX2(x, entries []float32, group int, dst []byte)
 
 //go:noescape
-func quantiseFP4E2M1AVX512(x, entries []float32, group int, dst []byte)
+func quantizeFP4E2M1AVX512(x, entries []float32, group int, dst []byte)
 
 func totalF32(o *totalOperands) {
 	switch current {

@@ -28,11 +28,9 @@ func standardize(dst, x []float32, mean, r float64) { standardizePortable(dst, x
 
 func sum(x []float32, s *subtotals) { sumPortable(x, s) }
 
-func sumSquares(x []float32, s *subtotals, centre float64) { sumSquaresPortable(x, s, centre) }
+func sumSquares(x []float32, s *subtotals, center float64) { sumSquaresPortable(x, s, center) }
 
 func squares(x []float32, s *subtotals) { squaresPortable(x, s) }
-
-func absMax(x []float32, m *float32) { absMaxPortable(x, m) }
 
 func largest(x []float32, m *float32) { largestPortable(x, m) }
 
@@ -138,20 +136,20 @@ func groupMaxima(x, entries []float32, group int) { groupMaximaPortable(x, entri
 
 func scaleGroups(x, entries []float32, group int) { scaleGroupsPortable(x, entries, group) }
 
-func quantiseFP8E4M3(x, entries []float32, group int, dst []byte) {
-	quantiseFP8E4M3Portable(x, entries, group, dst)
+func quantizeFP8E4M3(x, entries []float32, group int, dst []byte) {
+	quantizeFP8E4M3Portable(x, entries, group, dst)
 }
 
-func quantiseFP8E5M2(x, entries []float32, group int, dst []byte) {
-	quantiseFP8E5M2Portable(x, entries, group, dst)
+func quantizeFP8E5M2(x, entries []float32, group int, dst []byte) {
+	quantizeFP8E5M2Portable(x, entries, group, dst)
 }
 
-func quantiseI8(x, entries []float32, group int, dst []byte) {
-	quantiseI8Portable(x, entries, group, dst)
+func quantizeI8(x, entries []float32, group int, dst []byte) {
+	quantizeI8Portable(x, entries, group, dst)
 }
 
-func quantiseFP4E2M1(x, entries []float32, group int, dst []byte) {
-	quantiseFP4E2M1Portable(x, entries, group, dst)
+func quantizeFP4E2M1(x, entries []float32, group int, dst []byte) {
+	quantizeFP4E2M1Portable(x, entries, group, dst)
 }
 
 func totalF32(o *totalOperands) { totalF32Portable(o) }

@@ -18,7 +18,8 @@ func grouping(x, entries []float32, group int) (int, []float32) {
 	return group, entries[last : last+1 : len(entries)]
 }
 
-// GroupMaxima sets each entry to its group's [AbsMax].
+// GroupMaxima sets each entry to its group's largest magnitude: NaN if the group
+// holds one, and 0 if it is empty.
 func GroupMaxima(x, entries []float32, group int) {
 	group, last := grouping(x, entries, group)
 	n := whole(len(x))
@@ -37,24 +38,24 @@ func ScaleGroups(x, entries []float32, group int) {
 	scaleGroupsPortable(x[n:], last, group)
 }
 
-// Quantise divides each group by its entry, and narrows the quotients to codes.
-func Quantise(dst []byte, x, entries []float32, group int, t dtype.Type) {
+// Quantize divides each group by its entry, and narrows the quotients to codes.
+func Quantize(dst []byte, x, entries []float32, group int, t dtype.Type) {
 	group, last := grouping(x, entries, group)
 	n := whole(len(x))
 	dst = dst[:t.Bytes(len(x)):len(dst)]
 	switch t {
 	case dtype.FP8E4M3:
-		quantiseFP8E4M3(x[:n], entries, group, dst)
+		quantizeFP8E4M3(x[:n], entries, group, dst)
 	case dtype.FP8E5M2:
-		quantiseFP8E5M2(x[:n], entries, group, dst)
+		quantizeFP8E5M2(x[:n], entries, group, dst)
 	case dtype.I8:
-		quantiseI8(x[:n], entries, group, dst)
+		quantizeI8(x[:n], entries, group, dst)
 	case dtype.FP4E2M1:
-		quantiseFP4E2M1(x[:n], entries, group, dst)
+		quantizeFP4E2M1(x[:n], entries, group, dst)
 	default:
 		panic(unsupported(t))
 	}
-	quantisePortable(x[n:], last, group, dst[t.Bytes(n):], t)
+	quantizePortable(x[n:], last, group, dst[t.Bytes(n):], t)
 }
 
 func groupMaximaPortable(x, entries []float32, group int) {
@@ -71,23 +72,23 @@ func scaleGroupsPortable(x, entries []float32, group int) {
 	}
 }
 
-func quantiseFP8E4M3Portable(x, entries []float32, group int, dst []byte) {
-	quantisePortable(x, entries, group, dst, dtype.FP8E4M3)
+func quantizeFP8E4M3Portable(x, entries []float32, group int, dst []byte) {
+	quantizePortable(x, entries, group, dst, dtype.FP8E4M3)
 }
 
-func quantiseFP8E5M2Portable(x, entries []float32, group int, dst []byte) {
-	quantisePortable(x, entries, group, dst, dtype.FP8E5M2)
+func quantizeFP8E5M2Portable(x, entries []float32, group int, dst []byte) {
+	quantizePortable(x, entries, group, dst, dtype.FP8E5M2)
 }
 
-func quantiseI8Portable(x, entries []float32, group int, dst []byte) {
-	quantisePortable(x, entries, group, dst, dtype.I8)
+func quantizeI8Portable(x, entries []float32, group int, dst []byte) {
+	quantizePortable(x, entries, group, dst, dtype.I8)
 }
 
-func quantiseFP4E2M1Portable(x, entries []float32, group int, dst []byte) {
-	quantisePortable(x, entries, group, dst, dtype.FP4E2M1)
+func quantizeFP4E2M1Portable(x, entries []float32, group int, dst []byte) {
+	quantizePortable(x, entries, group, dst, dtype.FP4E2M1)
 }
 
-func quantisePortable(x, entries []float32, group int, dst []byte, t dtype.Type) {
+func quantizePortable(x, entries []float32, group int, dst []byte, t dtype.Type) {
 	for i := 0; i < len(x); i += block {
 		var scratch [block]float32
 		quotients := scratch[:min(block, len(x)-i)]

@@ -36,8 +36,8 @@ func TestGroups(t *testing.T) {
 					for _, typ := range codeTypes {
 						if typ != dtype.FP4E2M1 || n%2 == 0 {
 							codes := place(f[3], make([]byte, typ.Bytes(n)))
-							Quantise(codes, x, entries, group, typ)
-							requireSame(t, decode(encode(quotients, typ), typ), decode(codes, typ), "Quantise", typ, group)
+							Quantize(codes, x, entries, group, typ)
+							requireSame(t, decode(encode(quotients, typ), typ), decode(codes, typ), "Quantize", typ, group)
 						}
 					}
 					ScaleGroups(x, entries, group)

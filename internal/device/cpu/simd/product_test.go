@@ -4,7 +4,6 @@ import (
 	"math"
 	"slices"
 	"testing"
-	"unsafe"
 
 	"github.com/stretchr/testify/require"
 
@@ -23,7 +22,7 @@ func extent(rows, stride, cols int) int {
 func eachProduct(t *testing.T, check func(p Product)) {
 	eachSide(t, 1<<14, func(f [4]fence) {
 		r := seeded()
-		for _, typ := range []dtype.Type{dtype.F32, dtype.F16, dtype.BF16} {
+		for _, typ := range floatTypes {
 			for rows := range 2*TileRows() + 3 {
 				for i, depth := range slices.Repeat([]int{0, 1, 2, 3, 4, 5, 8, 11, 70}, 2) {
 					dense := i%2 == 0 // which has a loop of its own
@@ -95,65 +94,6 @@ func TestProductInPiecesHasTheSameBits(t *testing.T) {
 					}).Run()
 				}
 				requireSame(t, chain, p.Dst[row*p.DstStride:][:Panel], p.Type, p.Rows, p.Depth, row)
-			}
-		})
-	})
-}
-
-func TestStreamHasTheBitsOfProduct(t *testing.T) {
-	eachSet(t, func(t *testing.T) {
-		eachSide(t, 1<<14, func(f [4]fence) {
-			r := seeded()
-			inputs := fence{fenced(t, 1<<14), f[0].front}
-			for _, typ := range []dtype.Type{dtype.F32, dtype.F16, dtype.BF16} {
-				for rows := range TileRows() + 1 {
-					for _, depth := range []int{0, 1, block - 1, block, 3 * block, 4*block + 5} {
-						s := Stream{
-							Sums: new(StreamSums), XStride: depth + r.IntN(3),
-							Rows: rows, Panels: 1 + r.IntN(StreamPanels), Depth: depth, Type: typ,
-						}
-						s.X = place(inputs, normals(r, extent(rows, s.XStride, depth)))
-						const stride = StreamPanels * Panel
-						got := unsafe.Slice(&s.Sums[0][0][0], len(s.Sums)*stride)
-						want := normals(r, len(got))
-						copy(got, want)
-						for i := range s.Panels {
-							s.W[i] = place(f[i], encode(normals(r, depth*Panel), typ))
-							(&Product{
-								Dst: want[i*Panel:], Start: want[i*Panel:], X: s.X, W: s.W[i],
-								DstStride: stride, StartStride: stride, XStride: s.XStride, WStride: Panel,
-								Rows: rows, Depth: depth, Type: typ,
-							}).Run()
-						}
-						s.Run()
-						requireSame(t, want, got, typ, rows, depth)
-					}
-				}
-			}
-		})
-	})
-}
-
-func TestTranspose(t *testing.T) {
-	eachSet(t, func(t *testing.T) {
-		eachSide(t, 1<<14, func(f [4]fence) {
-			r := seeded()
-			for _, size := range []int{1, 2, 4} {
-				for _, rows := range []int{0, 1, Panel - 1, Panel} {
-					for depth := range longest {
-						stride := depth + r.IntN(3)
-						// A spare byte at the end puts the source off its alignment.
-						src := place(f[0], noise(r, extent(rows, stride, depth)*size+depth%2))
-						want := noise(r, depth*Panel*size)
-						got := place(f[1], want)
-						for i := range rows * depth {
-							row, k := i/depth, i%depth
-							copy(want[(k*Panel+row)*size:][:size], src[(row*stride+k)*size:])
-						}
-						Transpose(got, src, size, rows, depth, stride)
-						require.Equal(t, want, got, "%d×%d of size %d", rows, depth, size)
-					}
-				}
 			}
 		})
 	})

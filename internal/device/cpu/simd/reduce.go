@@ -20,27 +20,17 @@ func Sum(x []float32) float64 {
 	return s.total()
 }
 
-// SumSquares is Σ(x − centre)², in float64.
-func SumSquares(x []float32, centre float64) float64 {
+// SumSquares is Σ(x − center)², in float64.
+func SumSquares(x []float32, center float64) float64 {
 	var s subtotals
 	n := whole(len(x))
-	if centre == 0 {
+	if center == 0 {
 		squares(x[:n], &s)
 	} else {
-		sumSquares(x[:n], &s, centre)
+		sumSquares(x[:n], &s, center)
 	}
-	sumSquaresPortable(x[n:], &s, centre)
+	sumSquaresPortable(x[n:], &s, center)
 	return s.total()
-}
-
-// AbsMax is the largest magnitude in x: NaN if x holds one, and 0 if it is
-// empty.
-func AbsMax(x []float32) float32 {
-	var m float32
-	n := whole(len(x))
-	absMax(x[:n], &m)
-	absMaxPortable(x[n:], &m)
-	return m
 }
 
 // Largest is the largest value in x: NaN if x holds one, and −Inf if it is
@@ -61,14 +51,15 @@ func sumPortable(x []float32, s *subtotals) {
 
 func squaresPortable(x []float32, s *subtotals) { sumSquaresPortable(x, s, 0) }
 
-func sumSquaresPortable(x []float32, s *subtotals, centre float64) {
+func sumSquaresPortable(x []float32, s *subtotals, center float64) {
 	for i, v := range x {
-		d := float64(v) - centre
+		d := float64(v) - center
 		s[i%block] += float64(d * d) // the conversion forbids fusing
 	}
 }
 
-// Magnitudes are in the same order as their bits, with NaN above infinity.
+// absMaxPortable raises m to the largest magnitude in x. Magnitudes are in the same
+// order as their bits, with NaN above infinity.
 func absMaxPortable(x []float32, m *float32) {
 	bits := math.Float32bits(*m)
 	for _, v := range x {

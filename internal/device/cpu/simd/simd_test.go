@@ -130,7 +130,7 @@ func TestArgumentsStayOnTheStack(t *testing.T) {
 			Add(x[:], x[:], y[:])
 			GELU(x[:], y[:])
 			Round(x[:], dtype.BF16)
-			Standardize(x[:], y[:], Sum(x[:]), SumSquares(x[:], float64(AbsMax(y[:]))))
+			Standardize(x[:], y[:], Sum(x[:]), SumSquares(x[:], float64(Largest(y[:]))))
 			(&Product{Dst: x[:], X: y[:], W: codes[:], Rows: 1, Depth: 1, Type: dtype.F16}).Run()
 		}))
 	})
@@ -153,7 +153,7 @@ func TestShortSlicesPanic(t *testing.T) {
 			},
 			"Affine":      func() { Affine(long, long, short, 1, dtype.F32) },
 			"GroupMaxima": func() { GroupMaxima(long, short[:1], Panel) },
-			"Quantise":    func() { Quantise(codes[:Panel], long, short, 0, dtype.I8) },
+			"Quantize":    func() { Quantize(codes[:Panel], long, short, 0, dtype.I8) },
 			"Expand":      func() { Expand(long, codes[:Panel], dtype.I8, nil) },
 			"Product W": func() {
 				(&Product{Dst: long, X: long, W: codes, WStride: Panel, Rows: 1, Depth: 2, Type: dtype.F16}).Run()

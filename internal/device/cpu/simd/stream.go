@@ -10,7 +10,7 @@ const (
 	// StreamPanels is the most panels in a [Stream].
 	StreamPanels = 4
 
-	tallestTile = 12
+	tallestTile = 12 // the most that [TileRows] is in any set
 )
 
 // Stream is Sums += X·W, with the bits that [Product] gives, for at most
@@ -84,10 +84,9 @@ func (s *Stream) Run() {
 	default:
 		streamCodes(&o, s.Type)
 	}
-	if o.depth == s.Depth {
-		return
+	if o.depth < s.Depth {
+		o.runWidened(o.depth, s.Depth, s.Type)
 	}
-	o.runWidened(o.depth, s.Depth, s.Type)
 }
 
 func streamCodes(o *streamOperands, t dtype.Type) {

@@ -2,7 +2,8 @@
 // between it and the portable twins, into the folder that it is given.
 //
 // A kernel is described once, in terms of an instruction set's vectors. Only
-// vector.go and format.go know how the sets differ.
+// vector.go and format.go know how the sets differ, but for one conversion in
+// arithmetic.go.
 package main
 
 import (

@@ -7,10 +7,10 @@ func reductions() []kernel {
 		{"sum", "x []float32, s *subtotals", func(e *emitter) {
 			e.subtotals(func(x, sum vector) { e.VADDPD(x, sum, sum) })
 		}},
-		{"sumSquares", "x []float32, s *subtotals, centre float64", func(e *emitter) {
-			centre := e.scalar64("centre")
+		{"sumSquares", "x []float32, s *subtotals, center float64", func(e *emitter) {
+			center := e.scalar64("center")
 			e.subtotals(func(x, sum vector) {
-				d := e.binary(e.VSUBPD, x, centre)
+				d := e.binary(e.VSUBPD, x, center)
 				e.VADDPD(e.binary(e.VMULPD, d, d), sum, sum)
 			})
 		}},
@@ -18,20 +18,7 @@ func reductions() []kernel {
 			// The square of a float32 is exact in float64, so fusing changes no bit.
 			e.subtotals(func(x, sum vector) { e.VFMADD231PD(x, x, sum) })
 		}},
-		{"absMax", "x []float32, m *float32", func(e *emitter) {
-			mask := e.bits(magnitude)
-			e.extreme(
-				func(m operand.Mem) vector { return e.and(mask, m) },
-				func(a, b op) vector { return e.binary(e.VPMAXUD, a, b) },
-			)
-		}},
-		{"largest", "x []float32, m *float32", func(e *emitter) {
-			// A NaN survives as in strictMin. The caller sees to the sign of zero.
-			e.extreme(
-				func(m operand.Mem) vector { return e.load(m) },
-				func(a, b op) vector { return e.or(e.max(a, b), e.max(b, a)) },
-			)
-		}},
+		{"largest", "x []float32, m *float32", (*emitter).largest},
 	}
 }
 
@@ -50,15 +37,17 @@ func (e *emitter) subtotals(add func(x, sum vector)) {
 	}
 }
 
-// extreme combines every element of x into the float32 at m.
-func (e *emitter) extreme(load func(operand.Mem) vector, combine func(a, b op) vector) {
+// largest combines every element of x into the float32 at m. A NaN survives as in
+// strictMin. The caller sees to the sign of zero.
+func (e *emitter) largest() {
+	combine := func(a, b op) vector { return e.or(e.max(a, b), e.max(b, a)) }
 	m := e.pointee("m")
 	var tops []vector
 	for range block / e.lanes {
 		tops = append(tops, e.broadcast(m))
 	}
 	e.blocks(floats("x"), e.lanes, func(part int, at []operand.Mem) {
-		e.VMOVUPS(combine(tops[part], load(at[0])), tops[part])
+		e.VMOVUPS(combine(tops[part], e.load(at[0])), tops[part])
 	})
 	top := tops[0]
 	for _, other := range tops[1:] {

@@ -1,8 +1,6 @@
 package main
 
-import (
-	"github.com/mmcloughlin/avo/operand"
-)
+import "github.com/mmcloughlin/avo/operand"
 
 // A weight is a type of element in a panel, which codes.go of package simd
 // describes. Its load takes one register, as a tile may leave no more.

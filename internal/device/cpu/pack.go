@@ -9,14 +9,6 @@ import (
 	"github.com/weft/weft/internal/device/cpu/simd"
 )
 
-// products is the state of the ops that use packed weights.
-type products struct {
-	packing packing
-	linear  linear
-	embed   embed
-	operand []byte // the right side of a MatMul, packed
-}
-
 // LoadMatrix implements [device.Device].
 func (d *Device) LoadMatrix(dst device.Matrix, row int, src device.HostMatrix) {
 	if d.fault == nil && src.Cols > 0 {
@@ -46,7 +38,7 @@ func (d *Device) pack(rows packing) {
 	if rows.src.Rows == 0 {
 		return
 	}
-	p := &d.products.packing
+	p := &d.packing
 	*p = rows
 	p.workers, p.first, p.end = d.workers, p.row/simd.Panel, piecesOf(p.row+p.src.Rows, simd.Panel)
 	// A thread takes long runs of panels, or two would wait on one page fault.
@@ -106,23 +98,4 @@ func (p *packing) fillScales(row int) {
 		factor = float32(math.NaN())
 	}
 	p.dst.factors(panel)[lane] = factor
-}
-
-// runMatMul packs each right side as a weight, which costs little beside the
-// product and leaves one kind of product to tune.
-func (d *Device) runMatMul(op *device.MatMul) {
-	if op.M == 0 || op.N == 0 {
-		return
-	}
-	size := op.Type.Size()
-	w := device.Matrix{Type: op.Type, Rows: op.N, Cols: op.K}
-	w.Data = addressOf(growAligned(&d.products.operand, d.MatrixBytes(w)))
-	for i := range op.Batch {
-		b := view[byte](op.B.Add(i*op.K*op.N*size), op.K*op.N*size)
-		d.LoadMatrix(w, 0, device.HostMatrix{Data: b, Rows: op.N, Cols: op.K, RowStride: 1, ColStride: op.N})
-		d.runLinear(&device.Linear{
-			Dst: op.Dst.Add(i * op.M * op.N * size), X: op.A.Add(i * op.M * op.K * size),
-			W: w, Type: op.Type, DstType: op.Type, Rows: op.M,
-		})
-	}
 }

@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -79,9 +80,16 @@ func (r *rig) int32s(values ...int) device.Ptr {
 	return p
 }
 
-func (r *rig) matrix(t dtype.Type, rows, cols int) device.Matrix {
-	m := device.Matrix{Data: r.rubbish(r.MatrixBytes(device.Matrix{Type: t, Rows: rows, Cols: cols})), Type: t, Rows: rows, Cols: cols}
-	r.LoadMatrix(m, 0, device.HostMatrix{Data: r.values(t, rows*cols), Rows: rows, Cols: cols, RowStride: cols, ColStride: 1})
+// blank gives m memory that is yet to be filled.
+func (r *rig) blank(m device.Matrix) device.Matrix {
+	m.Data = r.rubbish(r.MatrixBytes(m))
+	return m
+}
+
+// matrix packs dense rows.
+func (r *rig) matrix(t dtype.Type, data []byte, rows, cols int) device.Matrix {
+	m := r.blank(device.Matrix{Type: t, Rows: rows, Cols: cols})
+	r.LoadMatrix(m, 0, device.HostMatrix{Data: data, Rows: rows, Cols: cols, RowStride: cols, ColStride: 1})
 	return m
 }
 
@@ -102,10 +110,9 @@ func (r *rig) codes(q device.Quant, rows, cols int) (codes, scales device.Ptr) {
 // weight is a matrix in a format, or of floats if that has a float's type.
 func (r *rig) weight(q device.Quant, rows, cols int) device.Matrix {
 	if q.Codes.IsFloat() {
-		return r.matrix(q.Codes, rows, cols)
+		return r.matrix(q.Codes, r.values(q.Codes, rows*cols), rows, cols)
 	}
-	op := device.Pack{Dst: device.Matrix{Type: q.Codes, Group: q.Group, Rows: rows, Cols: cols}, Rows: rows}
-	op.Dst.Data = r.rubbish(r.MatrixBytes(op.Dst))
+	op := device.Pack{Dst: r.blank(device.Matrix{Type: q.Codes, Group: q.Group, Rows: rows, Cols: cols}), Rows: rows}
 	op.Codes, op.Scales = r.codes(q, rows, cols)
 	r.Run(&op)
 	r.Free(op.Codes)
@@ -122,7 +129,8 @@ func (r *rig) read(p device.Ptr, bytes int) []byte {
 func requireNumbers(t *testing.T, b []byte, typ dtype.Type) {
 	x := make([]float32, len(b)/typ.Size())
 	simd.Widen(x, b, typ)
-	require.Greater(t, simd.AbsMax(x), float32(0))
+	require.False(t, slices.ContainsFunc(x, isNaN), "a NaN")
+	require.True(t, slices.ContainsFunc(x, func(v float32) bool { return v != 0 }), "only zeros")
 }
 
 // race replays ops, and reports the rates of the quickest pass, which is the one
