@@ -72,7 +72,7 @@ func (d *Device) runAttention(op *device.Attention) {
 		tokens /= 2
 	}
 	a.maxRows = min(tokens, batch.MaxRun) * group
-	a.reserve(group)
+	a.reserve(group, tokens)
 	a.angles.prepare(op)
 	seen := a.formCohorts(tokens)
 	a.do(a.workers.worth(batch.Tokens, pageTokens), (*attention).store)
@@ -89,10 +89,12 @@ func (d *Device) runAttention(op *device.Attention) {
 
 // reserve sizes the scratch space by the op's bounds and not by what its batch
 // holds now, so that a replay never allocates.
-func (a *attention) reserve(group int) {
+func (a *attention) reserve(group, cohortTokens int) {
 	op := &a.op
 	grow(&a.queries, op.KVHeads*op.Batch.Tokens*group*op.HeadDim)
-	grow(&a.cohorts, op.Batch.Tokens)
+	// Only the first and the last cohort of a run can be short.
+	cohorts := min(op.Batch.Tokens, op.Batch.Tokens/cohortTokens+2*op.Batch.Runs)
+	grow(&a.cohorts, cohorts)
 	a.scratch = grow(&a.scratch, a.workers.threads)
 	for i := range a.scratch {
 		s := &a.scratch[i]
@@ -103,9 +105,9 @@ func (a *attention) reserve(group int) {
 	}
 	a.segments = 0
 	a.shares.deal(0, 1, a.workers.threads)
-	if pairs := op.Batch.Tokens * op.KVHeads; a.workers.threads > 1 && pairs < 8*a.workers.threads {
+	if a.workers.threads > 1 && op.Batch.Tokens*op.KVHeads < 8*a.workers.threads {
 		a.segments = piecesOf(op.Batch.MaxContext, segmentTokens)
-		a.spread.reserve(pairs*a.segments*a.maxRows, a.width)
+		a.spread.reserve(cohorts*op.KVHeads*a.segments*a.maxRows, a.width)
 	}
 }
 

@@ -154,6 +154,22 @@ func TestDecodeStepAllocatesNothing(t *testing.T) {
 	require.Equal(t, reserved, scratch(), "a rare allocation, which the average hides")
 }
 
+// A short run at the end of a long context spreads its segments over the threads.
+// Each query needs a partial for each segment, and a run can have two short cohorts.
+func TestSpreadAttentionReservesRoomByCohorts(t *testing.T) {
+	const threads, tokens, segments = 5, pageTokens, 4
+	r := newRig(t, threads)
+	op := r.withCache(device.Attention{Type: dtype.F32, Heads: 1, KVHeads: 1, Group: 1, HeadDim: 32, Scale: 1}, 1, segments*segmentTokens)
+	r.Upload(op.Cache, r.values(dtype.F32, 2*segments*segmentTokens*op.HeadDim))
+	op.QKV, op.Dst = r.array(dtype.F32, tokens*qkvWidth(&op)), r.rubbish(4*tokens*op.HeadDim)
+	r.Run(r.withBatch(op, stretch{0, segments*segmentTokens - tokens - 1, tokens}))
+	requireNumbers(t, r.read(op.Dst, 4*tokens*op.HeadDim), dtype.F32)
+
+	reserved := cap(r.Device.(*Device).attention.spread.weights)
+	require.GreaterOrEqual(t, reserved, tokens*segments)
+	require.LessOrEqual(t, reserved, 3*tokens*segments)
+}
+
 func BenchmarkAttention(b *testing.B) {
 	for _, model := range []struct {
 		name                   string
