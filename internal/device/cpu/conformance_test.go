@@ -2,6 +2,7 @@ package cpu_test
 
 import (
 	"fmt"
+	"runtime/debug"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -13,6 +14,9 @@ import (
 )
 
 func TestConformance(t *testing.T) {
+	// The suite makes much garbage and keeps little. At the default pace, collecting
+	// that and faulting its pages in again takes a quarter of the time.
+	defer debug.SetGCPercent(debug.SetGCPercent(1000))
 	before := simd.Name()
 	t.Cleanup(func() { require.NoError(t, simd.Use(before)) })
 	for _, set := range simd.Available() {

@@ -101,12 +101,12 @@ func testNorm(s *suite) {
 					}
 					full := s.normal(c.t, count*fullWidth, c.mean, c.deviation)
 					rows := device.Rows{Count: count, Width: fullWidth, Type: c.t, Norm: kind, Eps: 1e-5}
-					normalise := func(rows device.Rows, x []float64, statistics *array) {
+					normalize := func(rows device.Rows, x []float64, statistics *array) {
 						dst := s.output("Dst", c.t, len(x))
 						s.run(s.rowsOp(rows, operands{src: []*array{s.input("Src", c.t, x)}, statistics: statistics, dst: []*array{dst}}))
 						s.near(dst, rows.Width, normReference(&rows, x, full, nil, nil))
 					}
-					normalise(rows, full, nil)
+					normalize(rows, full, nil)
 
 					var parts [][]float64
 					var gathered []byte
@@ -120,7 +120,7 @@ func testNorm(s *suite) {
 					statistics := s.inputBytes("Statistics", dtype.F64, gathered)
 					for i, x := range parts {
 						rows.Width = widths[i]
-						normalise(rows, x, statistics)
+						normalize(rows, x, statistics)
 					}
 				})
 			}

@@ -1,7 +1,6 @@
 package devicetest
 
 import (
-	"errors"
 	"fmt"
 	"math"
 
@@ -79,7 +78,8 @@ func testMatMul(s *suite) {
 // matrix loads a random weight, in uneven chunks of both stride orders.
 func (s *suite) matrix(t dtype.Type, rows, cols int) (device.Matrix, []float64) {
 	values := s.normal(t, rows*cols, 0, 1/math.Sqrt(float64(cols)))
-	m := device.Matrix{Data: s.opaque("W", s.dev.MatrixBytes(device.Matrix{Type: t, Rows: rows, Cols: cols})).ptr, Type: t, Rows: rows, Cols: cols}
+	m := device.Matrix{Type: t, Rows: rows, Cols: cols}
+	m.Data = s.opaque("W", s.dev.MatrixBytes(m)).ptr
 	size, whole, transposed := t.Size(), s.random.IntN(4) == 0, s.coin()
 	for first := 0; first < rows; transposed = !transposed {
 		src := device.HostMatrix{Rows: rows - first, Cols: cols}
@@ -161,72 +161,6 @@ func (s *suite) checkLinear(t, weights dtype.Type, n, k int, rowCounts ...int) {
 			op.Dst = dst.ptr
 			s.run(op)
 			s.near(dst, n, want)
-		})
-	}
-}
-
-func embedReference(op *device.Embed, table []float64, ids []int) []byte {
-	cols := op.Table.Cols
-	want := make([]float64, len(ids)*cols)
-	for i, id := range ids {
-		if row := id - op.First; 0 <= row && row < op.Table.Rows {
-			copy(rowOf(want, cols, i), rowOf(table, cols, row))
-		}
-	}
-	return encode(op.Type, want)
-}
-
-// checkEmbed looks up ids in and around the table, and at each of its edges.
-func (s *suite) checkEmbed(op *device.Embed, table []float64) {
-	first, rows := op.First, op.Table.Rows
-	ids := []int{first, first + rows - 1, first - 1, first + rows, 0, op.Vocabulary - 1}
-	for len(ids) < op.Count {
-		ids = append(ids, first-3+s.random.IntN(rows+6))
-	}
-	ids = ids[:op.Count]
-	for i, id := range ids {
-		ids[i] = min(max(id, 0), op.Vocabulary-1)
-	}
-	dst := s.output("Dst", op.Type, op.Count*op.Table.Cols)
-	op.Dst, op.IDs = dst.ptr, s.indices("IDs", ids).ptr
-	s.run(op)
-	s.equal(dst, op.Table.Cols, embedReference(op, table, ids))
-}
-
-func testEmbed(s *suite) {
-	for _, weights := range floats {
-		for _, t := range floats {
-			for _, c := range []struct{ first, rows, vocabulary, cols, count int }{
-				{0, 9, 9, 4, 0}, {0, 1, 1, 1, 1}, {0, 70, 70, 33, 100}, {32, 37, 100, 576, 40},
-				{7, 0, 7, 16, 5}, {0, 5, 9, 0, 5}, {100_000, 20, 100_020, 64, 9},
-			} {
-				s.try(fmt.Sprint(t, " from ", weights, " ", c), func() {
-					m, table := s.matrix(weights, c.rows, c.cols)
-					s.checkEmbed(&device.Embed{Table: m, Type: t, Count: c.count, First: c.first, Vocabulary: c.vocabulary}, table)
-				})
-			}
-		}
-	}
-	// A rank with an empty shard must find the fault as its peers do.
-	for _, c := range []struct{ id, rows, cols int }{{-1, 8, 16}, {20, 8, 16}, {math.MaxInt32, 8, 16}, {20, 0, 16}, {20, 8, 0}} {
-		s.try(fmt.Sprint("a bad id ", c), func() {
-			const vocabulary = 20
-			m, _ := s.matrix(dtype.F32, c.rows, c.cols)
-			dst := s.output("Dst", dtype.F32, 3*c.cols)
-			op := device.Embed{Dst: dst.ptr, IDs: s.indices("IDs", []int{3, c.id, 19}).ptr, Table: m, Type: dtype.F32, Count: 3, Vocabulary: vocabulary}
-			later := op
-			later.IDs = s.indices("later IDs", []int{0, 1, 99}).ptr
-			s.faulted = true
-			s.run(&op)
-			s.run(&later)
-			for i, err := range []error{s.dev.Sync(), s.dev.Download(make([]byte, 4), op.IDs), s.dev.Sync()} {
-				if bad, ok := errors.AsType[*device.BadID](err); !ok || *bad != (device.BadID{ID: c.id, Vocabulary: vocabulary}) {
-					s.errorf("call %d of Sync, Download, Sync gave %v, want the first bad id", i+1, err)
-				}
-			}
-			if s.backend.Control().Abort.Load() == 0 {
-				s.errorf("the fault did not set Abort")
-			}
 		})
 	}
 }

@@ -27,8 +27,8 @@ var (
 
 func fits(q device.Quant, width int) bool { return q != mxfp4 || width%32 == 0 }
 
-// quantised is rows of codes and their scales, each as the number that it is.
-type quantised struct {
+// quantized is rows of codes and their scales, each as the number that it is.
+type quantized struct {
 	device.Quant
 	count, width  int
 	codes, scales []float64
@@ -36,7 +36,7 @@ type quantised struct {
 
 // eachGroup visits the groups in the order of their scales, each with its first
 // element and its end.
-func (q *quantised) eachGroup(visit func(scale, first, end int)) {
+func (q *quantized) eachGroup(visit func(scale, first, end int)) {
 	scale := 0
 	for row := range q.count {
 		first, end := row*q.width, (row+1)*q.width
@@ -65,9 +65,9 @@ func scaleReference(codes dtype.Type, group []float64) float64 {
 	}
 }
 
-// quantiseReference computes the scales unless it is given them.
-func quantiseReference(format device.Quant, x, given []float64, count, width int) quantised {
-	q := quantised{Quant: format, count: count, width: width, codes: make([]float64, len(x)), scales: given}
+// quantizeReference computes the scales unless it is given them.
+func quantizeReference(format device.Quant, x, given []float64, count, width int) quantized {
+	q := quantized{Quant: format, count: count, width: width, codes: make([]float64, len(x)), scales: given}
 	q.eachGroup(func(scale, first, end int) {
 		if given == nil {
 			q.scales = append(q.scales, scaleReference(q.Codes, x[first:end]))
@@ -79,7 +79,7 @@ func quantiseReference(format device.Quant, x, given []float64, count, width int
 	return q
 }
 
-func (q *quantised) values() []float64 {
+func (q *quantized) values() []float64 {
 	x := make([]float64, len(q.codes))
 	q.eachGroup(func(scale, first, end int) {
 		for i := first; i < end; i++ {
@@ -90,14 +90,15 @@ func (q *quantised) values() []float64 {
 }
 
 // upload puts some of the rows on the device.
-func (s *suite) upload(name string, q *quantised, first, rows int) (codes, scales *array) {
+func (s *suite) upload(name string, q *quantized, first, rows int) (codes, scales *array) {
 	n := q.Scales(q.width)
 	return s.input(name, q.Codes, q.codes[first*q.width:][:rows*q.width]),
 		s.input(name+" scales", q.ScaleType(), q.scales[first*n:][:rows*n])
 }
 
 // uneven draws rows whose size changes every 32 columns, so that the wrong scale shows.
-func (s *suite) uneven(t dtype.Type, count, width int, deviation float64) (x []float64) {
+func (s *suite) uneven(t dtype.Type, count, width int, deviation float64) []float64 {
+	x := make([]float64, 0, count*width)
 	for range count {
 		for left := width; left > 0; left -= 32 {
 			x = append(x, s.normal(t, min(left, 32), 0, deviation*math.Exp2(3*s.random.Float64()-2))...)
@@ -106,15 +107,15 @@ func (s *suite) uneven(t dtype.Type, count, width int, deviation float64) (x []f
 	return x
 }
 
-// checkQuantise runs a move that only quantises x, and returns the right codes and scales.
-func (s *suite) checkQuantise(rows device.Rows, x, given *array) (codes, scales []byte) {
+// checkQuantize runs a move that only quantises x, and returns the right codes and scales.
+func (s *suite) checkQuantize(rows device.Rows, x, given *array) (codes, scales []byte) {
 	var factors []float64
 	if given != nil {
 		factors = s.read(given)
 	} else if rows.FixedScale != 0 {
 		factors = slices.Repeat([]float64{float64(rows.FixedScale)}, rows.Count)
 	}
-	q := quantiseReference(rows.Quant, s.read(x), factors, rows.Count, rows.Width)
+	q := quantizeReference(rows.Quant, s.read(x), factors, rows.Count, rows.Width)
 	codes, scales = encode(q.Codes, q.codes), encode(q.ScaleType(), q.scales)
 	dst, dstScales := s.output("Dst", q.Codes, len(q.codes)), s.output("DstScales", q.ScaleType(), len(q.scales))
 	s.run(s.rowsOp(rows, operands{src: []*array{x}, givenScales: given, dst: []*array{dst}, dstScales: []*array{dstScales}}))
@@ -138,9 +139,9 @@ func (s *suite) eachQuantShape(test func(device.Rows)) {
 	}
 }
 
-func testQuantise(s *suite) {
+func testQuantize(s *suite) {
 	s.eachQuantShape(func(rows device.Rows) {
-		s.checkQuantise(rows, s.input("Src", rows.Type, s.uneven(rows.Type, rows.Count, rows.Width, 1)), nil)
+		s.checkQuantize(rows, s.input("Src", rows.Type, s.uneven(rows.Type, rows.Count, rows.Width, 1)), nil)
 	})
 	for _, t := range floats {
 		for _, q := range formats {
@@ -165,14 +166,14 @@ func (s *suite) checkEveryValue(t dtype.Type, q device.Quant) {
 	rows, src := device.Rows{Count: len(x) / t.Bytes(width), Width: width, Type: t}, s.inputBytes("Src", t, x)
 	if q != mxfp4 {
 		rows.Quant, rows.FixedScale = q, 1
-		s.checkQuantise(rows, src, nil)
+		s.checkQuantize(rows, src, nil)
 		return
 	}
 	dst := s.output("Dst", q.Codes, rows.Count*width)
 	s.run(s.rowsOp(rows, operands{src: []*array{src}, dst: []*array{dst}}))
 	s.equal(dst, width, encode(q.Codes, decode(t, x)))
 	rows.Quant = q
-	s.checkQuantise(rows, src, nil)
+	s.checkQuantize(rows, src, nil)
 }
 
 // checkSpecialRows quantises groups whose scale is clamped, huge or NaN, and
@@ -202,22 +203,22 @@ func (s *suite) checkSpecialRows(t dtype.Type, q device.Quant, width int) {
 	}
 	rows := device.Rows{Count: len(x) / width, Width: width, Type: t, Quant: q}
 	src := s.input("Src", t, x)
-	s.checkQuantise(rows, src, nil)
+	s.checkQuantize(rows, src, nil)
 	if q.Group != 0 {
 		return
 	}
 	given := s.normal(dtype.F32, rows.Count, 0.5, 0.05)
 	given[1], given[5], given[rows.Count-1] = 0x1p-142, 0x1p127, nan
-	s.checkQuantise(rows, src, s.input("GivenScales", dtype.F32, given))
+	s.checkQuantize(rows, src, s.input("GivenScales", dtype.F32, given))
 	rows.FixedScale = 0.37
-	s.checkQuantise(rows, src, nil)
+	s.checkQuantize(rows, src, nil)
 }
 
-// testDequantise takes codes from noise, so it meets every one, and scales from
+// testDequantize takes codes from noise, so it meets every one, and scales from
 // all of their range.
-func testDequantise(s *suite) {
+func testDequantize(s *suite) {
 	s.eachQuantShape(func(rows device.Rows) {
-		q := quantised{Quant: rows.Quant, count: rows.Count, width: rows.Width}
+		q := quantized{Quant: rows.Quant, count: rows.Count, width: rows.Width}
 		codes := s.noise(q.Codes.Bytes(q.count * q.width))
 		q.codes = decode(q.Codes, codes)
 		for range q.count * q.Scales(q.width) {
@@ -232,8 +233,9 @@ func testDequantise(s *suite) {
 			o.dst = append(o.dst, s.output("Dst", rows.Type, len(q.codes)))
 		}
 		s.run(s.rowsOp(rows, o))
+		want := encode(rows.Type, q.values())
 		for _, dst := range o.dst {
-			s.equal(dst, q.width, encode(rows.Type, q.values()))
+			s.equal(dst, q.width, want)
 		}
 	})
 }

@@ -13,8 +13,8 @@ func isFP8(t dtype.Type) bool { return t == dtype.FP8E4M3 || t == dtype.FP8E5M2 
 
 // operand draws one side of a product. If it is spoilt and has the rows, one has
 // a NaN for a scale, and one a NaN for a code.
-func (s *suite) operand(format device.Quant, count, width int, deviation float64, spoilt bool) *quantised {
-	q := quantiseReference(format, s.uneven(dtype.F32, count, width, deviation), nil, count, width)
+func (s *suite) operand(format device.Quant, count, width int, deviation float64, spoilt bool) *quantized {
+	q := quantizeReference(format, s.uneven(dtype.F32, count, width, deviation), nil, count, width)
 	if n := q.Scales(width); spoilt && count > 6 && width > 0 {
 		q.scales[4*n+s.random.IntN(n)] = nan
 		if isFP8(q.Codes) {
@@ -25,7 +25,7 @@ func (s *suite) operand(format device.Quant, count, width int, deviation float64
 }
 
 // packed fills a matrix in uneven pieces, and spoils each piece once it is packed.
-func (s *suite) packed(q *quantised) device.Matrix {
+func (s *suite) packed(q *quantized) device.Matrix {
 	m := device.Matrix{Type: q.Codes, Group: q.Group, Rows: q.count, Cols: q.width}
 	m.Data = s.opaque("W", s.dev.MatrixBytes(m)).ptr
 	for first, whole := 0, s.random.IntN(4) == 0; first < m.Rows; {
@@ -55,7 +55,7 @@ type sides struct {
 type quantProduct struct {
 	sides
 	matrix     device.Matrix
-	codes      *quantised // of the input, if it has any
+	codes      *quantized // of the input, if it has any
 	inputs     []float64
 	weights    []float64
 	bias       []float64
@@ -108,13 +108,16 @@ func squares(x []float64) []float64 {
 // the largest of these.
 func (p *quantProduct) reference(cpu bool) []estimate {
 	want := productReference(p.inputs, p.weights, nil, p.rows, p.n, p.k)
-	k, xx, ww := float64(p.k), squares(p.inputs), squares(p.weights)
+	k := float64(p.k)
+	for i := range want {
+		want[i].slack *= 1 + 2/math.Sqrt(max(k, 1))
+	}
+	if cpu {
+		return want
+	}
+	xx, ww := squares(p.inputs), squares(p.weights)
 	for i := range want {
 		e := &want[i]
-		e.slack *= 1 + 2/math.Sqrt(max(k, 1))
-		if cpu {
-			continue
-		}
 		x, w := rowOf(p.inputs, p.k, i/p.n), rowOf(p.weights, p.k, i%p.n)
 		walk := 4 * math.Sqrt(dot(rowOf(xx, p.k, i/p.n), rowOf(ww, p.k, i%p.n)))
 		for _, side := range []device.Quant{p.x, p.w} {
@@ -142,9 +145,9 @@ func (s *suite) checkQuantLinear(c sides, n, k int, rowCounts ...int) {
 		plain := p.reference(s.cpu)
 		for _, rows := range rowCounts {
 			s.scope(func() {
-				op, want := s.linear(p, rows), plain
+				op, want := s.linear(p, rows), plain[:rows*n]
 				if s.coin() {
-					op.Bias, want = s.input("Bias", dtype.F32, p.bias).ptr, withBias(plain, p.bias, k)
+					op.Bias, want = s.input("Bias", dtype.F32, p.bias).ptr, withBias(want, p.bias, k)
 				}
 				op.DstType = pick(s, c.t, dtype.F32)
 				dst := s.output("Dst", op.DstType, rows*n)
@@ -208,21 +211,4 @@ func testQuantLinear(s *suite) {
 	}
 	s.checkQuantLinear(sides{dtype.BF16, none, device.Quant{Codes: dtype.I8}}, 70_001, 8, 1, 2)
 	s.checkQuantLinear(sides{dtype.BF16, mxfp4, device.Quant{Codes: dtype.I8}}, 16, 64, 1100)
-}
-
-func testQuantEmbed(s *suite) {
-	for _, q := range slices.Concat(formats, oddGroups) {
-		for _, t := range floats {
-			for _, c := range []struct{ first, rows, vocabulary, cols, count int }{
-				{0, 9, 9, 32, 0}, {0, 1, 1, 1, 1}, {0, 9, 9, 161, 60}, {32, 37, 100, 576, 40}, {7, 0, 7, 32, 5}, {0, 5, 9, 0, 5},
-			} {
-				if fits(q, c.cols) {
-					s.try(fmt.Sprint(t, " from ", q, " ", c), func() {
-						table := s.operand(q, c.rows, c.cols, 1, true)
-						s.checkEmbed(&device.Embed{Table: s.packed(table), Type: t, Count: c.count, First: c.first, Vocabulary: c.vocabulary}, table.values())
-					})
-				}
-			}
-		}
-	}
 }

@@ -43,7 +43,7 @@ const (
 	keep       ending = "kept"
 	inPlace    ending = "in place"
 	cast       ending = "cast"
-	quantise   ending = "quantised"
+	quantize   ending = "quantised"
 	givenScale ending = "quantised by given scales"
 	fixedScale ending = "quantised by a fixed scale"
 	onlyScales ending = "scales only"
@@ -109,7 +109,7 @@ func (f *fusion) add() {
 	f.equal(f.x, f.plain.Width, moveReference(t, t, device.Sum, x, f.residual.uploaded()))
 }
 
-func (f *fusion) normalise(given bool) {
+func (f *fusion) normalize(given bool) {
 	rows, x := &f.rows, f.read(f.x)
 	var weight, bias []float64
 	if f.random.IntN(4) > 0 {
@@ -166,11 +166,11 @@ func (f *fusion) finish(end ending) {
 			f.dst = append(f.dst, f.expect("Dst", to, want))
 		}
 	default:
-		f.quantise(end, copies)
+		f.quantize(end, copies)
 	}
 }
 
-func (f *fusion) quantise(end ending, copies int) {
+func (f *fusion) quantize(end ending, copies int) {
 	alone := f.plain
 	alone.Quant = f.rows.Quant
 	switch end {
@@ -179,8 +179,8 @@ func (f *fusion) quantise(end ending, copies int) {
 	case fixedScale:
 		alone.FixedScale, f.rows.FixedScale = 0.013, 0.013
 	}
-	codes, scales := f.checkQuantise(alone, f.x, f.givenScales)
-	withScales := end == quantise || end == onlyScales || f.coin()
+	codes, scales := f.checkQuantize(alone, f.x, f.givenScales)
+	withScales := end == quantize || end == onlyScales || f.coin()
 	for range copies {
 		if end != onlyScales {
 			f.dst = append(f.dst, f.expect("Dst", alone.Quant.Codes, codes))
@@ -196,7 +196,7 @@ func (s *suite) format(end ending, width int) device.Quant {
 	switch end {
 	case givenScale, fixedScale:
 		return device.Quant{Codes: pick(s, byteCodes...)}
-	case quantise, onlyScales:
+	case quantize, onlyScales:
 		for {
 			if q := pick(s, formats...); fits(q, width) {
 				return q
@@ -224,7 +224,7 @@ func (s *suite) checkChain(c chain, t dtype.Type, count, width int) {
 		if c.Norm != device.NoNorm {
 			f.rows.Norm, f.rows.Eps = c.Norm, pick(s, 1e-6, 0.25)
 			if c.End != statistics {
-				f.normalise(c.Given)
+				f.normalize(c.Given)
 			}
 		}
 		f.rows.Quant = s.format(c.End, width)
@@ -246,7 +246,7 @@ func chains() []chain {
 		for residuals := range 4 {
 			for _, c := range []chain{{}, {Norm: device.RMSNorm}, {Norm: device.LayerNorm}, {Norm: device.RMSNorm, Given: true}, {Norm: device.LayerNorm, Given: true}} {
 				c.Sources, c.Residual, c.NewResidual = sources, residuals&1 != 0, residuals&2 != 0
-				for _, c.End = range []ending{keep, inPlace, cast, quantise, givenScale, fixedScale, onlyScales, statistics} {
+				for _, c.End = range []ending{keep, inPlace, cast, quantize, givenScale, fixedScale, onlyScales, statistics} {
 					if c.End == statistics && (c.Norm == device.NoNorm || c.Given) {
 						continue
 					}
@@ -267,7 +267,7 @@ func testRows(s *suite) {
 		for _, c := range []chain{
 			{Sources: 1, Norm: device.RMSNorm, End: keep},
 			{Sources: 1, Norm: device.LayerNorm, Given: true, End: cast},
-			{Sources: 2, Residual: true, NewResidual: true, Norm: device.RMSNorm, End: quantise},
+			{Sources: 2, Residual: true, NewResidual: true, Norm: device.RMSNorm, End: quantize},
 			{Sources: 2, Residual: true, Norm: device.LayerNorm, End: inPlace},
 			{Sources: 1, Residual: true, NewResidual: true, Norm: device.LayerNorm, End: statistics},
 		} {
@@ -276,5 +276,5 @@ func testRows(s *suite) {
 			}
 		}
 	}
-	s.checkChain(chain{Sources: 2, Residual: true, NewResidual: true, Norm: device.RMSNorm, End: quantise}, dtype.BF16, 9, 20_000)
+	s.checkChain(chain{Sources: 2, Residual: true, NewResidual: true, Norm: device.RMSNorm, End: quantize}, dtype.BF16, 9, 20_000)
 }

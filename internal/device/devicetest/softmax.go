@@ -33,7 +33,7 @@ func testSoftmax(s *suite) {
 		for _, shape := range [][2]int{{0, 4}, {4, 0}, {7, 1}, {7, 2}, {7, 31}, {14, 64}, {7, 1025}, {2, 50_257}, {70_000, 2}} {
 			rows, cols := shape[0], shape[1]
 			s.try(fmt.Sprint(t, " ", shape), func() {
-				var x []float64
+				x := make([]float64, 0, rows*cols)
 				for i := range rows {
 					x = append(x, s.normal(t, cols, 0, 2)...)
 					row := rowOf(x, cols, i)

@@ -134,7 +134,7 @@ func encode[V float64 | int](t dtype.Type, values []V) []byte {
 
 func decode(t dtype.Type, data []byte) []float64 {
 	if t == dtype.FP4E2M1 {
-		var values []float64
+		values := make([]float64, 0, 2*len(data))
 		for _, pair := range data {
 			values = append(values, value(t, uint64(pair&15)), value(t, uint64(pair>>4)))
 		}
