@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -17,8 +16,9 @@ import (
 
 type generateFlags struct {
 	sharedFlags
-	promptTokens, maxTokens, batch, runs int
-	randomWeights                        bool
+	workloadFlags
+	runs          int
+	randomWeights bool
 }
 
 func benchGenerateCommand() *cobra.Command {
@@ -37,10 +37,8 @@ func benchGenerateCommand() *cobra.Command {
 		RunE: f.run,
 	}
 	f.registerForModel(c)
+	f.workloadFlags.register(c)
 	flags := c.Flags()
-	flags.IntVar(&f.promptTokens, "prompt-tokens", 128, "the length of each prompt")
-	flags.IntVar(&f.maxTokens, "max-tokens", 64, "tokens to generate for each")
-	flags.IntVar(&f.batch, "batch", 1, "requests at once")
 	flags.IntVar(&f.runs, "runs", 3, "timed runs")
 	flags.BoolVar(&f.randomWeights, "random-weights", false, "make the weights up; needs only config.json")
 	return c
@@ -48,11 +46,11 @@ func benchGenerateCommand() *cobra.Command {
 
 func (f *generateFlags) run(c *cobra.Command, args []string) error {
 	opt, err := f.options(c)
-	if err = cmp.Or(err, atLeastOne(c, "prompt-tokens", "max-tokens", "batch", "runs")); err != nil {
+	if err = cmp.Or(err, f.check(c)); err != nil {
 		return err
 	}
-	if longest := max(f.promptTokens, f.maxTokens); longest > 1<<24 {
-		return fmt.Errorf("--prompt-tokens and --max-tokens are at most 2^24, not %d", longest)
+	if f.runs < 1 || f.runs > maxCount {
+		return errRuns
 	}
 	const slack = 64 // a sequence takes whole pages of the cache
 	opt.Context, opt.MaxBatch = f.promptTokens+f.maxTokens-1, f.batch
@@ -77,15 +75,10 @@ func (f *generateFlags) run(c *cobra.Command, args []string) error {
 	}
 	result := speeds{median(prefill[1:]), median(decode[1:])}
 	if f.json {
-		return json.NewEncoder(c.OutOrStdout()).Encode(result)
+		return printJSON(c, result)
 	}
 	_, err = fmt.Fprintln(c.OutOrStdout(), result)
 	return err
-}
-
-func median[T float32 | float64](values []T) T {
-	slices.Sort(values)
-	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
 }
 
 // measure times one batch as its callers see it.

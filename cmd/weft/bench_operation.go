@@ -2,10 +2,7 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 
 	"github.com/spf13/cobra"
 
@@ -50,8 +47,8 @@ func (f *operationFlags) measureEach(c *cobra.Command, measure func(trial, messa
 	if err != nil {
 		return err
 	}
-	if f.runs < 0 || f.runs > 1<<24 {
-		return errors.New("--runs must be from 1 to 2^24")
+	if f.runs < 0 || f.runs > maxCount {
+		return errRuns
 	}
 	typ := cmp.Or(opt.Precision.Activations, dtype.F32)
 	messages, err := f.messages(typ)
@@ -69,7 +66,7 @@ func (f *operationFlags) measureEach(c *cobra.Command, measure func(trial, messa
 			result, err := measure(trial{rank: r, typ: typ, defaults: opt.Collectives, inHeap: f.inHeap, runs: f.runs}, m)
 			scope.Exit()
 			if err == nil && r.Index(mesh.All) == 0 {
-				err = f.print(c.OutOrStdout(), result, i == 0)
+				err = f.print(c, result, i == 0)
 			}
 			if err != nil {
 				return err
@@ -79,10 +76,11 @@ func (f *operationFlags) measureEach(c *cobra.Command, measure func(trial, messa
 	})
 }
 
-func (f *operationFlags) print(w io.Writer, r operationResult, first bool) error {
+func (f *operationFlags) print(c *cobra.Command, r operationResult, first bool) error {
 	if f.json {
-		return json.NewEncoder(w).Encode(r)
+		return printJSON(c, r)
 	}
+	w := c.OutOrStdout()
 	var heading, separate string
 	if r.Separate != 0 {
 		heading, separate = "  separate µs", fmt.Sprintf(" %12.2f", r.Separate)

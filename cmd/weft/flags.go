@@ -1,14 +1,13 @@
 package main
 
 import (
-	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
-
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 
 	"github.com/weft/weft/ccl"
 	"github.com/weft/weft/dtype"
@@ -30,7 +29,7 @@ func (f *sharedFlags) register(c *cobra.Command) {
 	flags.StringVar(&f.mesh, "mesh", "", "ranks, as 4 or as rows x columns like 2x4 (default: the number launched, or 1)")
 	flags.StringVar(&f.device, "device", "cpu", "cpu or cuda")
 	flags.IntVar(&f.threads, "threads", 0, "CPU threads per rank (default: the cores, shared out)")
-	flags.StringVar(&f.dtype, "dtype", "", "activations: f32, bf16 or f16 (default f32, or for a model on a GPU its own type)")
+	flags.StringVar(&f.dtype, "dtype", "", "activations: f32, bf16 or f16 (default: f32, or for a model on a GPU its own type)")
 	flags.StringVar(&f.algorithm, "algorithm", "auto", "for sums across ranks: auto, one-shot, two-shot, ring or line")
 	flags.StringVar(&f.wire, "wire", "plain", "what sums across ranks travel as: plain, f16, bf16, q8, q6 or q4")
 	flags.DurationVar(&f.timeout, "timeout", 5*time.Minute, "the longest that a rank waits for another")
@@ -85,6 +84,26 @@ func (f *sharedFlags) options(c *cobra.Command) (opt models.Options, err error) 
 		return opt, fmt.Errorf("--exact cannot be combined with --wire %s, whose rounding depends on the number of ranks", f.wire)
 	}
 	return opt, nil
+}
+
+// workloadFlags is a batch of requests, to time or to plan.
+type workloadFlags struct{ batch, promptTokens, maxTokens int }
+
+// maxCount is the longest that a context can be, and far more runs than anyone waits for.
+const maxCount = 1 << 24
+
+func (f *workloadFlags) register(c *cobra.Command) {
+	flags := c.Flags()
+	flags.IntVar(&f.batch, "batch", 1, "requests at once")
+	flags.IntVar(&f.promptTokens, "prompt-tokens", 128, "the length of each prompt")
+	flags.IntVar(&f.maxTokens, "max-tokens", 64, "tokens to generate for each")
+}
+
+func (f *workloadFlags) check(c *cobra.Command) error {
+	if longest := max(f.promptTokens, f.maxTokens); longest > maxCount {
+		return fmt.Errorf("--prompt-tokens and --max-tokens are at most 2^24, not %d", longest)
+	}
+	return atLeastOne(c, "batch", "prompt-tokens", "max-tokens")
 }
 
 // atLeastOne checks the named flags, which are counts.

@@ -19,7 +19,7 @@ const formatNames = "int8, fp8, fp8e5m2 or mxfp4 (int8/128 has a scale per 128 v
 func (f *quantFlags) register(c *cobra.Command) {
 	flags := c.Flags()
 	flags.StringVar(&f.weights, "quant-weights", "", "quantise weights as they load: "+formatNames)
-	flags.StringVar(&f.activations, "quant-activations", "", "quantise the inputs of linear layers, in any of those formats")
+	flags.StringVar(&f.activations, "quant-activations", "", "quantise the inputs of linear layers, in any format of --quant-weights")
 	flags.StringVar(&f.vocabulary, "quant-vocabulary", "", "the format of the embedding table and head, or none (default: int8 with --quant-weights)")
 }
 

@@ -11,16 +11,14 @@ import (
 
 	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/mesh"
-	"github.com/weft/weft/models"
 	"github.com/weft/weft/quant"
 )
 
 // FuzzFlagValues gives one text to the parser of each kind of flag.
 func FuzzFlagValues(f *testing.F) {
-	for _, text := range []string{"4", " 2 X 4", "int8/128", "mxfp4", "none", "1.5 KiB", "8.2MB", "64,1e3,2g", "[1, 2,3]", "NaN", "-0"} {
+	for _, text := range []string{"4", " 2 X 4", "int8/128", "mxfp4", "none", "1.5 KiB", "8.2MB", "1.5TiB", "2TB", "64,1e3,2g", "[1, 2,3]", "NaN", "-0"} {
 		f.Add(text)
 	}
-	c := runCommand()
 	f.Fuzz(func(t *testing.T, text string) {
 		if shape, err := mesh.ParseShape(text); err == nil {
 			again, err := mesh.ParseShape(shape.String())
@@ -56,14 +54,14 @@ func FuzzFlagValues(f *testing.F) {
 
 		var want []int
 		if json.Unmarshal([]byte("["+text+"]"), &want) == nil && len(want) > 0 && !strings.Contains(text, "null") {
-			run := runFlags{ids: text, request: models.Request{TopP: 1}}
-			require.NoError(t, run.parse(c, nil))
-			require.Equal(t, want, run.request.IDs)
+			ids, err := parseIDs(text)
+			require.NoError(t, err)
+			require.Equal(t, want, ids)
 		}
 	})
 }
 
-var plainSize = regexp.MustCompile(`^(\d{1,20}(?:\.\d{1,20})?) ?(?:([KMG])(i?)B)?$`)
+var plainSize = regexp.MustCompile(`^(\d{1,20}(?:\.\d{1,20})?) ?(?:([KMGT])(i?)B)?$`)
 
 // exactBytes is the value of a size in its usual spelling, or else nil.
 func exactBytes(text string) *big.Rat {
@@ -73,7 +71,7 @@ func exactBytes(text string) *big.Rat {
 	}
 	n, _ := new(big.Rat).SetString(m[1])
 	if m[2] != "" {
-		for range strings.Index("KMG", m[2]) + 1 {
+		for range strings.Index("KMGT", m[2]) + 1 {
 			n.Mul(n, big.NewRat(1000+24*int64(len(m[3])), 1))
 		}
 	}

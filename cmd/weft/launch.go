@@ -14,8 +14,9 @@ func launchCommand() *cobra.Command {
 	var ranks int
 	var bind bool
 	c := &cobra.Command{
-		Use:   "launch -n N -- PROGRAM [ARGS...]",
-		Short: "Start N processes on this host as one mesh",
+		Use:                   "launch -n N -- PROGRAM [ARGS...]",
+		DisableFlagsInUseLine: true, // those after the program are its own
+		Short:                 "Start N processes on this host as one mesh",
 		Long: "Start N processes on this host as one mesh. The program needs no change: each mesh that it opens has one rank in each process.\n" +
 			"Signals are passed on, standard input goes to rank 0, and the exit status is that of the first rank to fail.",
 		RunE: func(c *cobra.Command, args []string) error {

@@ -32,12 +32,7 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	bench := &cobra.Command{Use: "bench", Short: "Time an operation", Args: cobra.NoArgs, RunE: func(c *cobra.Command, _ []string) error { return c.Help() }}
-	bench.AddCommand(benchGenerateCommand(), benchNormCommand(false), benchNormCommand(true))
-	for _, op := range collectiveBenchmarks {
-		bench.AddCommand(op.command())
-	}
-	root.AddCommand(runCommand(), bench, planCommand(), launchCommand(), doctorCommand())
+	root.AddCommand(runCommand(), benchCommand(), planCommand(), launchCommand(), doctorCommand())
 	root.InitDefaultVersionFlag()
 	return root
 }

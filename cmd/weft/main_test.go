@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft/weft/internal/device/cuda"
+	"github.com/weft/weft/internal/meshtest"
 )
 
 // Only the first has a tokenizer.
@@ -19,6 +20,17 @@ const (
 	llama = "../../models/testdata/llama"
 	gpt2  = "../../models/testdata/gpt2"
 )
+
+// asCommand, as the first argument, makes the test binary the weft command.
+const asCommand = "as-weft"
+
+func TestMain(m *testing.M) {
+	if len(os.Args) > 1 && os.Args[1] == asCommand {
+		os.Args = os.Args[1:]
+		main()
+	}
+	m.Run()
+}
 
 // succeeds runs a command line, which away from a terminal prints only its result.
 func succeeds(t *testing.T, args ...string) string {
@@ -38,6 +50,12 @@ func fails(ctx context.Context, t *testing.T, want string, args ...string) {
 	require.Empty(t, stdout.String())
 	require.Regexp(t, `^weft: .{1,400}\n$`, stderr.String())
 	require.Contains(t, stderr.String(), want)
+}
+
+// outcome runs a command line whose output several processes write.
+func outcome(t *testing.T, args ...string) (status int, stdout, stderr string) {
+	var out, errs meshtest.Output
+	return execute(t.Context(), args, &out, &errs), out.String(), errs.String()
 }
 
 func decoded[T any](t *testing.T, text string) (v T) {
@@ -86,17 +104,17 @@ func TestBadInput(t *testing.T) {
 		{"--timeout", run("--timeout", "0s")},
 		{"--timeout", run("--timeout", "30")},
 		{"--max-tokens", run("--max-tokens", "0")},
-		{"--temperature", run("--temperature", "-1")},
-		{"--temperature", run("--temperature", "NaN")},
+		{"the temperature must", run("--temperature", "-1")},
+		{"the temperature must", run("--temperature", "NaN")},
 		{"--top-p", run("--top-p", "0")},
-		{"--top-p", run("--top-p", "90")},
-		{"--top-k", run("--top-k", "-1")},
-		{"--context", run("--context", "-1")},
+		{"top-p must", run("--top-p", "90")},
+		{"top-k must", run("--top-k", "-1")},
+		{"must not be negative", run("--context", "-1")},
 		{`"two" is not a token id`, run("--ids", "1,two")},
 		{"not both", run("hello", "--ids", "1")},
+		{"the prompt is empty", run("")},
+		{"the prompt is empty", run("--ids", "")},
 
-		{"the prompt is empty", []string{"run", llama, ""}},
-		{"the prompt is empty", []string{"run", llama, "--ids", ""}},
 		{"not UTF-8", []string{"run", llama, "caf\xe9"}},
 		{"the context holds 128", []string{"run", llama, strings.Repeat("x", 200)}},
 		{"the context holds 2", []string{"run", llama, "--ids", "1,2,3", "--context", "2"}},
@@ -104,7 +122,9 @@ func TestBadInput(t *testing.T) {
 		{"no tokenizer.json", []string{"run", gpt2, "hello"}},
 		{"--logits", []string{"run", llama, "--logits", filepath.Join(t.TempDir(), "absent", "x.npy")}},
 
-		{`unknown command "knit"`, []string{"bench", "knit"}},
+		{`unknown benchmark "alreduce": use one of allgather, allreduce`, []string{"bench", "alreduce", "--mesh", "2", "--json"}},
+		{"bench needs one of", []string{"bench", "--mesh", "2"}},
+		{"--runs must be from 1 to 2^24", bench("--runs", "2000000000")},
 		{"takes one model", []string{"bench", "generate"}},
 		{"--batch must be at least 1", bench("--batch", "0")},
 		{"at most 4096", bench("--batch", "5000")},

@@ -1,13 +1,15 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -19,10 +21,11 @@ import (
 
 type planFlags struct {
 	sharedFlags
-	profile, collective, bytes, axis        string
-	trace, plot, output, name, memory       string
-	batch, promptTokens, maxTokens, devices int
-	list, calibrate                         bool
+	workloadFlags
+	profile, collective, bytes, axis  string
+	trace, plot, output, name, memory string
+	devices                           int
+	list, calibrate                   bool
 }
 
 func planCommand() *cobra.Command {
@@ -38,33 +41,49 @@ func planCommand() *cobra.Command {
 			"  weft plan --list",
 		RunE: f.run,
 	}
-	f.register(c)
+	f.sharedFlags.register(c)
+	f.workloadFlags.register(c)
 	f.quant.register(c)
 	flags := c.Flags()
 	flags.Lookup("device").Usage = "what --calibrate measures: cpu or cuda"
 	flags.StringVar(&f.profile, "profile", "", "a built-in profile's name, or a JSON file")
-	flags.IntVar(&f.batch, "batch", 1, "requests at once")
-	flags.IntVar(&f.promptTokens, "prompt-tokens", 128, "the length of each prompt")
-	flags.IntVar(&f.maxTokens, "max-tokens", 64, "tokens to generate for each")
 	flags.IntVar(&f.devices, "devices", 0, "rank the meshes of this many devices and the usual smaller ones, and recommend one")
-	flags.StringVar(&f.trace, "trace", "", "write a timeline for Perfetto to this file")
-	flags.StringVar(&f.plot, "plot", "", "draw speed and memory against the number of devices in this SVG file")
+	flags.StringVar(&f.trace, "trace", "", "write a timeline for Perfetto to this `FILE`")
+	flags.StringVar(&f.plot, "plot", "", "draw speed and memory against the number of devices in this `FILE`, as SVG")
 	flags.StringVar(&f.collective, "collective", "", "price one call: allreduce, allgather, reducescatter or alltoall")
 	flags.StringVar(&f.bytes, "bytes", "", "one rank's input to --collective, such as 16MiB")
 	flags.StringVar(&f.axis, "axis", "all", "what --collective runs along: 0, 1 or all")
 	flags.BoolVar(&f.list, "list", false, "list the built-in profiles")
 	flags.BoolVar(&f.calibrate, "calibrate", false, "measure this machine, and write its profile")
-	flags.StringVarP(&f.output, "output", "o", "", "the file that --calibrate writes (default: standard output)")
+	flags.StringVarP(&f.output, "output", "o", "", "the `FILE` that --calibrate writes (default: standard output)")
 	flags.StringVar(&f.name, "name", "", "the name that --calibrate gives the profile")
 	flags.StringVar(&f.memory, "memory", "", "one device's memory for --calibrate, such as 16GiB (default: found on Linux)")
 	return c
 }
 
-// refuseOthers keeps a flag of another mode from being silently ignored.
-func refuseOthers(c *cobra.Command, mode string, flags ...string) error {
-	for _, name := range flags {
-		if c.Flags().Changed(name) {
-			return fmt.Errorf("--%s does not apply to %s", name, mode)
+// The things that plan does, as its messages name them.
+const listing, calibrating, pricing, predicting = "--list", "--calibrate", "--collective", "a model's plan"
+
+// modeFlags is what each takes besides the shared flags.
+var modeFlags = map[string][]string{
+	listing:     {"list"},
+	calibrating: {"calibrate", "output", "name", "memory"},
+	pricing:     {"collective", "profile", "bytes", "axis"},
+	predicting: {
+		"profile", "batch", "prompt-tokens", "max-tokens", "devices", "trace", "plot", "quant-weights", "quant-activations", "quant-vocabulary",
+	},
+}
+
+// refuseOthers keeps a flag or an argument of another mode from being silently ignored.
+func refuseOthers(c *cobra.Command, args []string, mode string) error {
+	if mode != predicting && len(args) > 0 {
+		return fmt.Errorf("%s takes no model or other argument, but got %q: see weft plan --help", mode, args[0])
+	}
+	for _, other := range slices.Sorted(maps.Keys(modeFlags)) {
+		for _, name := range modeFlags[other] {
+			if c.Flags().Changed(name) && !slices.Contains(modeFlags[mode], name) {
+				return fmt.Errorf("--%s does not apply to %s", name, mode)
+			}
 		}
 	}
 	return nil
@@ -72,36 +91,23 @@ func refuseOthers(c *cobra.Command, mode string, flags ...string) error {
 
 func (f *planFlags) run(c *cobra.Command, args []string) error {
 	opt, err := f.options(c)
-	if err != nil {
-		return err
-	}
-	var mode string
-	var action func(*cobra.Command, models.Options) error
+	mode, action := predicting, func() error { return f.predict(c, args[0], opt) }
 	switch {
+	case err != nil:
+		return err
 	case f.list:
-		mode, action = "--list", f.listProfiles
-		err = refuseOthers(c, mode, "calibrate", "collective", "output")
+		mode, action = listing, func() error { return f.listProfiles(c) }
 	case f.calibrate:
-		mode, action = "--calibrate", f.measure
-		err = refuseOthers(c, mode, "collective", "profile")
+		mode, action = calibrating, func() error { return f.measure(c, opt) }
 	case f.collective != "":
-		mode, action = "--collective", f.priceCollective
-		err = refuseOthers(c, mode, "output")
+		mode, action = pricing, func() error { return f.priceCollective(c, opt) }
 	case len(args) != 1:
 		return fmt.Errorf("plan takes one model, a folder or a Hugging Face name, but got %d arguments; or use --list, --collective or --calibrate", len(args))
-	default:
-		if err := refuseOthers(c, "a model's plan", "bytes", "axis", "output", "name", "memory"); err != nil {
-			return err
-		}
-		return f.predict(c, args[0], opt)
 	}
-	if len(args) > 0 {
-		return fmt.Errorf("%s takes no model or other argument, but got %q: see weft plan --help", mode, args[0])
-	}
-	if err = cmp.Or(err, refuseOthers(c, mode, "devices", "trace", "plot")); err != nil {
+	if err := refuseOthers(c, args, mode); err != nil {
 		return err
 	}
-	return action(c, opt)
+	return action()
 }
 
 func (f *planFlags) loadProfile() (*plan.Profile, error) {
@@ -111,9 +117,9 @@ func (f *planFlags) loadProfile() (*plan.Profile, error) {
 	return plan.LoadProfile(f.profile)
 }
 
-func (f *planFlags) listProfiles(c *cobra.Command, _ models.Options) error {
+func (f *planFlags) listProfiles(c *cobra.Command) error {
 	if f.json {
-		return json.NewEncoder(c.OutOrStdout()).Encode(plan.Profiles())
+		return printJSON(c, plan.Profiles())
 	}
 	return printProfiles(c.OutOrStdout(), plan.Profiles())
 }
@@ -122,6 +128,10 @@ func (f *planFlags) measure(c *cobra.Command, opt models.Options) error {
 	memory, err := parseBytes("--memory", cmp.Or(f.memory, "0"))
 	if err != nil {
 		return err
+	}
+	// A mistyped folder should not cost the minute of measuring.
+	if _, err := os.Stat(filepath.Dir(f.output)); err != nil {
+		return fmt.Errorf("--output: %w", err)
 	}
 	p, err := plan.Calibrate(c.Context(), plan.CalibrateOptions{Mesh: opt.Mesh, Name: f.name, MemoryBytes: memory})
 	if err != nil {
@@ -151,6 +161,9 @@ func (f *planFlags) priceCollective(c *cobra.Command, opt models.Options) error 
 		Profile: profile, Mesh: opt.Mesh.Shape, Axis: axis, Op: plan.CollectiveOp(f.collective),
 		Type: cmp.Or(opt.Precision.Activations, dtype.F32), Wire: opt.Collectives.Wire,
 	}
+	if f.bytes == "" {
+		return errors.New("--collective needs --bytes, the size of one rank's input")
+	}
 	if call.Bytes, err = parseBytes("--bytes", f.bytes); err != nil {
 		return err
 	}
@@ -159,7 +172,7 @@ func (f *planFlags) priceCollective(c *cobra.Command, opt models.Options) error 
 		return err
 	}
 	if f.json {
-		return json.NewEncoder(c.OutOrStdout()).Encode(map[string]float64{"seconds": seconds})
+		return printJSON(c, collectiveResult{seconds})
 	}
 	_, err = fmt.Fprintf(c.OutOrStdout(), "%.2f µs\n", seconds*1e6)
 	return err
@@ -167,7 +180,7 @@ func (f *planFlags) priceCollective(c *cobra.Command, opt models.Options) error 
 
 func (f *planFlags) predict(c *cobra.Command, model string, shared models.Options) error {
 	profile, err := f.loadProfile()
-	if err = cmp.Or(err, atLeastOne(c, "batch", "prompt-tokens", "max-tokens")); err != nil {
+	if err = cmp.Or(err, f.check(c)); err != nil {
 		return err
 	}
 	opt := plan.Options{
@@ -177,7 +190,10 @@ func (f *planFlags) predict(c *cobra.Command, model string, shared models.Option
 	var report *plan.Report
 	var compared *plan.Comparison
 	if c.Flags().Changed("devices") {
-		if err := cmp.Or(atLeastOne(c, "devices"), refuseOthers(c, "--devices, which tries every mesh", "mesh")); err != nil {
+		if f.mesh != "" {
+			return errors.New("--mesh does not apply to --devices, which tries every mesh")
+		}
+		if err := atLeastOne(c, "devices"); err != nil {
 			return err
 		}
 		if compared, err = plan.Compare(c.Context(), model, f.devices, opt); err != nil {
@@ -202,23 +218,7 @@ func (f *planFlags) predict(c *cobra.Command, model string, shared models.Option
 		return err
 	}
 	if f.json {
-		return json.NewEncoder(c.OutOrStdout()).Encode(planJSON(report, compared))
+		return printJSON(c, planJSON(report, compared))
 	}
 	return f.printPlan(c.OutOrStdout(), report, compared)
-}
-
-// save writes a file if the flag named one, and leaves none behind on failure.
-func save(flag, path string, write func(io.Writer) error) error {
-	if path == "" {
-		return nil
-	}
-	var b bytes.Buffer
-	err := write(&b)
-	if err == nil {
-		err = os.WriteFile(path, b.Bytes(), 0o666)
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", flag, err)
-	}
-	return nil
 }

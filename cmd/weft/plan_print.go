@@ -31,6 +31,10 @@ type planResult struct {
 	Meshes       []meshSummary `json:"meshes,omitempty"`
 }
 
+type collectiveResult struct {
+	Seconds float64 `json:"seconds"`
+}
+
 func summarise(r *plan.Report) meshSummary {
 	return meshSummary{r.Mesh.String(), r.Devices(), r.Prefill.Seconds, r.Decode.Seconds, r.Seconds, r.Memory.Total(), r.Fits(), r.Memory}
 }

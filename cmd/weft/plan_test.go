@@ -56,20 +56,25 @@ func TestPlanPricesACollectiveAndListsProfiles(t *testing.T) {
 
 func TestPlanRefusesBadInput(t *testing.T) {
 	for want, line := range map[string]string{
-		"plan takes one model":             "--profile H100",
-		"--profile is needed":              "MODEL",
-		"the nearest are H100":             "MODEL --profile H1000",
-		"absent.json":                      "MODEL --profile absent.json",
-		"mesh 3x3 is larger than the grid": "MODEL --profile ATLAS_800_A2_280T_64G_PCIE --mesh 3x3",
-		"2000 devices":                     "MODEL --profile H100 --devices 2000",
-		"--devices must be at least 1":     "MODEL --profile H100 --devices 0",
-		"--mesh does not apply":            "MODEL --profile H100 --devices 2 --mesh 2",
-		"--batch must be at least 1":       "MODEL --profile H100 --batch 0",
-		"--trace: ":                        "MODEL --profile H100 --trace absent/trace.json",
-		"--list takes no model":            "MODEL --list",
-		"--bytes":                          "--profile H100 --collective allreduce",
-		"--axis":                           "--profile H100 --collective allreduce --bytes 4 --axis 2",
-		"--memory":                         "--calibrate --memory lots",
+		"plan takes one model":                          "--profile H100",
+		"--profile is needed":                           "MODEL",
+		"the nearest are H100":                          "MODEL --profile H1000",
+		"absent.json":                                   "MODEL --profile absent.json",
+		"mesh 3x3 is larger than the grid":              "MODEL --profile ATLAS_800_A2_280T_64G_PCIE --mesh 3x3",
+		"2000 devices":                                  "MODEL --profile H100 --devices 2000",
+		"--devices must be at least 1":                  "MODEL --profile H100 --devices 0",
+		"--mesh does not apply":                         "MODEL --profile H100 --devices 2 --mesh 2",
+		"--batch must be at least 1":                    "MODEL --profile H100 --batch 0",
+		"--trace: ":                                     "MODEL --profile H100 --trace absent/trace.json",
+		"--list takes no model":                         "MODEL --list",
+		"--bytes":                                       "--profile H100 --collective allreduce",
+		"--axis":                                        "--profile H100 --collective allreduce --bytes 4 --axis 2",
+		"--batch does not apply to --collective":        "--profile H100 --collective allreduce --bytes 4 --batch 9",
+		"--profile does not apply to --list":            "--list --profile H100",
+		"--quant-weights does not apply to --calibrate": "--calibrate --quant-weights int8",
+		"--axis does not apply to a model's plan":       "MODEL --profile H100 --axis 0",
+		"--output: ":                                    "--calibrate --output absent/mine.json --name H100", // before the name is refused
+		"--memory":                                      "--calibrate --memory lots",
 	} {
 		fails(t.Context(), t, want, strings.Fields("plan "+strings.Replace(line, "MODEL", llama8B, 1))...)
 	}

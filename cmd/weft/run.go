@@ -4,16 +4,13 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"math/rand/v2"
 	"os"
 	"strconv"
 	"strings"
-	"time"
 	"unicode"
 
 	"github.com/spf13/cobra"
@@ -52,8 +49,8 @@ func runCommand() *cobra.Command {
 	flags := c.Flags()
 	flags.IntVar(&f.request.MaxTokens, "max-tokens", 256, "the most tokens to generate")
 	flags.Float64Var(&f.request.Temperature, "temperature", 0, "0 always takes the likeliest token")
-	flags.Float64Var(&f.request.TopP, "top-p", 1, "sample from the likeliest tokens that add up to this probability")
-	flags.IntVar(&f.request.TopK, "top-k", 0, "sample from this many of the likeliest tokens (default: all)")
+	flags.Float64Var(&f.request.TopP, "top-p", 1, "with a temperature, sample from the likeliest tokens that add up to this probability")
+	flags.IntVar(&f.request.TopK, "top-k", 0, "with a temperature, sample from this many of the likeliest tokens (default: all)")
 	flags.Uint64Var(&f.request.Seed, "seed", 0, "makes sampling repeatable (default: random)")
 	flags.BoolVar(&f.request.Raw, "raw", false, "continue the prompt as it is, with no chat template")
 	flags.BoolVar(&f.request.IgnoreEOS, "ignore-eos", false, "carry on past an end-of-sequence token")
@@ -64,38 +61,38 @@ func runCommand() *cobra.Command {
 	return c
 }
 
-// parse completes the request.
-func (f *runFlags) parse(c *cobra.Command, args []string) error {
+// parse completes the request, and checks it before any model is downloaded.
+func (f *runFlags) parse(c *cobra.Command, args []string) (err error) {
 	if !c.Flags().Changed("seed") {
 		f.request.Seed = rand.Uint64()
 	}
-	// The model checks these too, but only once it has been downloaded.
-	switch r := f.request; {
-	case !(r.Temperature >= 0 && r.Temperature <= math.MaxFloat64):
-		return fmt.Errorf("--temperature must be finite and not negative, not %v", r.Temperature)
-	case !(r.TopP > 0 && r.TopP <= 1):
-		return fmt.Errorf("--top-p must be above 0 and at most 1, not %v", r.TopP)
-	case r.TopK < 0:
-		return fmt.Errorf("--top-k must not be negative, not %d", r.TopK)
-	case f.context < 0:
-		return fmt.Errorf("--context must not be negative, not %d", f.context)
-	}
-	switch {
-	case !c.Flags().Changed("ids"):
-		if f.request.Prompt = defaultPrompt; len(args) == 2 {
-			f.request.Prompt = args[1]
-		}
-	case len(args) == 2:
+	switch hasIDs := c.Flags().Changed("ids"); {
+	case hasIDs && len(args) == 2:
 		return errors.New("give a prompt or --ids, not both")
+	case hasIDs:
+		f.request.IDs, err = parseIDs(f.ids)
+	case len(args) == 2:
+		f.request.Prompt = args[1]
+	default:
+		f.request.Prompt = defaultPrompt
 	}
-	for field := range strings.FieldsFuncSeq(strings.Trim(f.ids, "[]"), func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+	// For these two a request takes 0 as "no limit", which is not what someone who types it means.
+	if f.request.TopP == 0 {
+		return errors.New("--top-p must be above 0: for the likeliest token, use --temperature 0")
+	}
+	return cmp.Or(err, atLeastOne(c, "max-tokens"), f.request.Check())
+}
+
+// parseIDs also reads a list as Python or JSON prints it.
+func parseIDs(text string) (ids []int, err error) {
+	for field := range strings.FieldsFuncSeq(strings.Trim(text, "[]"), func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
 		id, err := strconv.Atoi(field)
 		if err != nil {
-			return fmt.Errorf("--ids: %q is not a token id; write them as 1,2,3", field)
+			return nil, fmt.Errorf("--ids: %q is not a token id; write them as 1,2,3", field)
 		}
-		f.request.IDs = append(f.request.IDs, id)
+		ids = append(ids, id)
 	}
-	return atLeastOne(c, "max-tokens")
+	return ids, nil
 }
 
 func (f *runFlags) run(c *cobra.Command, args []string) error {
@@ -150,7 +147,7 @@ func (f *runFlags) generate(c *cobra.Command, m *models.Model) error {
 	}
 	speed := speeds{rate(len(result.PromptIDs), result.Prefill), rate(len(result.IDs)-1, result.Decode)}
 	if f.json {
-		return json.NewEncoder(c.OutOrStdout()).Encode(runResult{result.PromptIDs, result.IDs, result.Text, result.Finish, speed})
+		return printJSON(c, runResult{result.PromptIDs, result.IDs, result.Text, result.Finish, speed})
 	}
 	if isTerminal(c.ErrOrStderr()) {
 		fmt.Fprintf(c.ErrOrStderr(), "[%v]\n", speed)
@@ -164,22 +161,6 @@ type runResult struct {
 	Text      string        `json:"text"`
 	Finish    models.Finish `json:"finish"`
 	speeds
-}
-
-type speeds struct {
-	Prefill float64 `json:"prefill_tokens_per_s"`
-	Decode  float64 `json:"decode_tokens_per_s"`
-}
-
-func (s speeds) String() string {
-	return fmt.Sprintf("prefill %.1f tokens/s, decode %.1f tokens/s", s.Prefill, s.Decode)
-}
-
-func rate(tokens int, d time.Duration) float64 {
-	if d <= 0 {
-		return 0
-	}
-	return float64(tokens) / d.Seconds()
 }
 
 func printTokens(w io.Writer, stream *models.Stream, asIDs bool) error {
