@@ -34,7 +34,7 @@ func (c *Checkpoint) readConfig() (err error) {
 		return err
 	}
 	if q := common.Quantization; q != nil {
-		return fmt.Errorf("%s is quantised with %q, which is not supported: use the unquantised model", c.dir, q.Method)
+		return fmt.Errorf("%s is quantised with %.40q, which is not supported: use the unquantised model", c.dir, q.Method)
 	}
 	c.typ = cmp.Or(configTypes[cmp.Or(common.Type, common.OlderType)], dtype.F32)
 	return nil

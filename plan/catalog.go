@@ -75,7 +75,7 @@ func parseProfile(text string) (*Profile, error) {
 		strict := json.NewDecoder(strings.NewReader(text))
 		strict.DisallowUnknownFields()
 		if err := strict.Decode(&p); err != nil {
-			return nil, errors.New(strings.Replace(err.Error(), "json: unknown field", "unknown key", 1))
+			return nil, fmt.Errorf("%.80s", strings.Replace(err.Error(), "json: unknown field", "unknown key", 1))
 		}
 	}
 	return &p, cmp.Or(p.check(), refuseTaken(p.Name), refuseExtremes(text))

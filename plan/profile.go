@@ -103,7 +103,7 @@ func (p *Profile) check() error {
 	case strings.TrimSpace(p.Name) == "":
 		return errors.New("name must not be empty")
 	case p.Device != "" && p.Device != mesh.CPU && p.Device != mesh.CUDA:
-		return fmt.Errorf("device must be cpu, cuda or left out, not %q", p.Device)
+		return fmt.Errorf("device must be cpu, cuda or left out, not %.40q", p.Device)
 	case len(p.MatrixOps) == 0:
 		return errors.New("matrix_ops_per_s needs a rate for at least one type")
 	case len(p.VectorOps) == 0:
@@ -131,7 +131,7 @@ func (p *Profile) check() error {
 		case l.Size > maxGrid/devices:
 			return fmt.Errorf("%ssize takes the grid past its limit of 2^30 devices", at)
 		case l.Kind != Clos && l.Kind != FullMesh:
-			return fmt.Errorf("%skind must be %s or %s, not %q", at, Clos, FullMesh, l.Kind)
+			return fmt.Errorf("%skind must be %s or %s, not %.40q", at, Clos, FullMesh, l.Kind)
 		}
 		devices *= l.Size
 		err = cmp.Or(positive(at+"bytes_per_s", l.Bandwidth), duration(at+"latency_s", l.Latency), efficiency(at+"efficiency", l.Efficiency))
@@ -143,7 +143,7 @@ func checkRates(field string, rates map[string]float64) error {
 	fp8 := ""
 	for _, name := range slices.Sorted(maps.Keys(rates)) {
 		if !slices.Contains(rateTypes, name) {
-			return fmt.Errorf("%s has the unknown key %q: the types are %s", field, name, strings.Join(rateTypes, ", "))
+			return fmt.Errorf("%s has the unknown key %.40q: the types are %s", field, name, strings.Join(rateTypes, ", "))
 		}
 		if err := positive(field+"."+name, rates[name]); err != nil {
 			return err

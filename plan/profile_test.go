@@ -83,6 +83,8 @@ func TestInvalidProfilesNameTheField(t *testing.T) {
 		{`8e9`, `"8 GB"`, "memory_bytes must be a number"},
 		{`5e-6`, `-1`, "op_overhead_s.matrix"},
 		{`"latency_s": 2e-6`, `"latency": 2e-6`, `unknown key "latency"`},
+		{`"latency_s"`, `"` + strings.Repeat("x", 5000) + `"`, `unknown key "xxx`},
+		{`"clos"`, `"` + strings.Repeat("x", 5000) + `"`, `not "xxx`},
 		{`0.25,`, `0.25`, "line 5"},
 		{"]\n}", "]\n}{}", "line 10"},
 		{toy, `[]`, "the top level must be an object"},
@@ -90,6 +92,7 @@ func TestInvalidProfilesNameTheField(t *testing.T) {
 		require.Contains(t, toy, c.old)
 		_, err := loadText(t, strings.Replace(toy, c.old, c.changed, 1))
 		require.ErrorContains(t, err, c.want)
+		require.Less(t, len(err.Error()), 1000)
 	}
 }
 

@@ -183,7 +183,7 @@ func (c *cursor) decodeUpTo(limit int, key string, into any) {
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		c.fail(errCutOff)
 	case err != nil:
-		c.fail(fmt.Errorf("in %.40q: %w", key, err))
+		c.fail(fmt.Errorf("in %.40q: %.200w", key, err))
 	default:
 		c.at += int(d.InputOffset())
 		c.values += max(1, strings.Count(rest[:d.InputOffset()], "{"))

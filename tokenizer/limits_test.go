@@ -14,15 +14,17 @@ func TestOversizedDefinitionsAreRefused(t *testing.T) {
 	for want, source := range map[string]string{
 		`"decoder" is longer than the limit`: `{"decoder":[` + strings.Repeat("{},", maxValueBytes),
 		"262144 added tokens, steps":         `{"other":[` + strings.Repeat("{},", maxValues) + `{}]}`,
-		"1048576 tokens":                     `{"model":{"vocab":{` + strings.Repeat(`"":0,`, maxTokens+1),
-		"2097152 merges":                     `{"model":{"merges":[` + strings.Repeat(`" ",`, maxMerges+1),
+		"524288 tokens":                      `{"model":{"vocab":{` + strings.Repeat(`"":0,`, maxTokens+1),
+		"1048576 merges":                     `{"model":{"merges":[` + strings.Repeat(`" ",`, maxMerges+1),
 		"added tokens have more":             `{` + model + `,"added_tokens":[` + strings.Repeat(long, maxAddedBytes/maxStringBytes+1) + `{}]}`,
+		`"decoder": json: cannot`:            `{"decoder":{"start":` + strings.Repeat("9", 1000) + `}}`,
 		"second vocab":                       `{` + model + `,` + model + `}`,
 		`found "01`:                          `{"model":{"vocab":{"a":01}}}`,
 		`a list for "added_tokens"`:          `{"added_tokens":{}}`,
 	} {
 		_, err := build(source, &config{})
-		assert.ErrorContains(t, err, want)
+		require.ErrorContains(t, err, want)
+		assert.Less(t, len(err.Error()), 400, want)
 	}
 }
 

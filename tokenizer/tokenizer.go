@@ -40,8 +40,8 @@ const (
 	maxValueBytes      = 1 << 20 // a part of the pipeline, or a setting that is read
 	maxValues          = 1 << 18 // added tokens and settings in one file
 	maxAddedBytes      = 8 << 20 // all the added tokens
-	maxTokens          = 1 << 20
-	maxMerges          = 1 << 21
+	maxTokens          = 1 << 19 // Gemma has 262,144 tokens,
+	maxMerges          = 1 << 20 // and nearly 600,000 merges
 	maxIDs             = 1 << 22
 	maxSteps           = 64
 

@@ -139,7 +139,7 @@ func decodeHeader(header []byte) ([]entry, error) {
 			err = e.check()
 		}
 		if err != nil {
-			return nil, fmt.Errorf("tensor %q: %w", e.name, err)
+			return nil, fmt.Errorf("tensor %q: %.200w", e.name, err)
 		}
 		entries = append(entries, e)
 	}

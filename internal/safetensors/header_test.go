@@ -63,6 +63,7 @@ var (
 		"huge but empty":    {encode(object(field("a", "U8", "[0,4294967296,4294967296]", "[0,0]")), 0), "too large"},
 		"65 dimensions":     {encode(object(field("a", "U8", "["+strings.Repeat("1,", 64)+"1]", "[0,1]")), 1), "more than 64"},
 		"long name":         {encode(object(field(strings.Repeat("a", 1025), "U8", "[1]", "[0,1]")), 1), "1024 bytes in a name"},
+		"long number":       {encode(object(field("a", "U8", "["+strings.Repeat("9", 5000)+"]", "[0,1]")), 1), "99999): download it again"},
 		"gap":               {encode(object(field("a", "U8", "[1]", "[2,3]")), 3), `2 bytes before tensor "a"`},
 		"bytes left over":   {mixed + "x", "last 1 bytes"},
 		"overlap":           {encode(object(field("a", "U8", "[2]", "[0,2]"), field("b", "U8", "[2]", "[1,3]")), 3), `"b" overlaps "a"`},
@@ -94,6 +95,7 @@ func TestBadFileIsNamedWithTheCause(t *testing.T) {
 			_, err := Open(folder{singleName: c.file}.write(t))
 			require.ErrorContains(t, err, c.want)
 			require.ErrorContains(t, err, singleName)
+			require.Less(t, len(err.Error()), 1000)
 		})
 	}
 }

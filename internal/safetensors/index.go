@@ -30,7 +30,7 @@ func (s *Set) openShards(index string) error {
 		file := fileOf[name]
 		path := filepath.Join(filepath.Dir(index), file)
 		if !filepath.IsLocal(file) || strings.Contains(file, `\`) {
-			return fmt.Errorf("%s puts tensor %q in %q, which is outside the model's folder: correct the index", index, name, file)
+			return fmt.Errorf("%s puts tensor %.200q in %.200q, which is outside the model's folder: correct the index", index, name, file)
 		}
 		if shards[path] == nil { // by path, since a file's name has many spellings
 			shards[path], err = s.openFile(path)
@@ -48,7 +48,7 @@ func (s *Set) openShards(index string) error {
 		}
 		t, ok := shards[path][name]
 		if !ok {
-			return fmt.Errorf("%s lacks tensor %q, which %s puts there: download both from the same revision", path, name, indexName)
+			return fmt.Errorf("%s lacks tensor %.200q, which %s puts there: download both from the same revision", path, name, indexName)
 		}
 		s.tensors[name] = t
 	}
