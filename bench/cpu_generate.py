@@ -182,7 +182,7 @@ class Bench:
 
 
 SMALL, LARGE = Shape("smollm2-135m", 64), Shape("llama-3.2-1b", 16)
-# The slow rows have fewer rounds, so that a whole run takes minutes.
+# The slow rows have fewer rounds, so that a whole run takes minutes, and the two that vary the most have more.
 ROWS = {
     "decode-135m": (Bench.decode, SMALL, 5),
     "decode-1b": (Bench.decode, LARGE, 3),
@@ -190,9 +190,9 @@ ROWS = {
     "int8-1b": (Bench.int8, LARGE, 3),
     "prefill-135m": (Bench.prefill, SMALL, 3),
     "prefill-1b": (Bench.prefill, LARGE, 1),
-    "ranks-1b": (Bench.ranks, LARGE, 3),
+    "ranks-1b": (Bench.ranks, LARGE, 9),
     "context-135m": (Bench.context, SMALL, 2),
-    "first-token": (Bench.first_token, SMALL, 5),
+    "first-token": (Bench.first_token, SMALL, 9),
     "allocations": (Bench.allocations, SMALL, 1),
 }
 
@@ -215,7 +215,7 @@ def main():
     parser.add_argument("rows", nargs="*", metavar="ROW", help="of " + ", ".join(ROWS) + " (default: all)")
     parser.add_argument("--weft", default="weft", help="the weft binary")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--rounds", type=int, help="for every row (default: from 1 to 5, by its cost)")
+    parser.add_argument("--rounds", type=int, help="for every row (default: from 1 to 9, by its cost and noise)")
     parser.add_argument("--cache", help="a folder that keeps the peers' files, 4.5 GB, between runs on one machine")
     parser.add_argument("--smollm", help="a folder that holds SmolLM2-135M-Instruct (default: the Hugging Face cache)")
     parser.add_argument("--json", action="store_true", help="print one object for each figure")

@@ -12,6 +12,8 @@ import subprocess
 import sys
 import tempfile
 
+import matplotlib.pyplot as plt
+
 BENCH = pathlib.Path(__file__).resolve().parent
 DOCS = BENCH.parent / "docs"
 ALGORITHMS = [f"weft, {name}" for name in ("one-shot", "two-shot", "ring", "line")]
@@ -29,17 +31,6 @@ def size_name(size):
     return next(f"{size >> shift} {unit}" for shift, unit in [(20, "MiB"), (10, "KiB"), (0, "B")] if size >> shift)
 
 
-def save(figure, name):
-    figure.savefig(DOCS / name, metadata={"Date": None, "Creator": None})
-
-
-def pyplot():
-    import matplotlib.pyplot as plt
-
-    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "weft", "axes.spines.top": False, "axes.spines.right": False})
-    return plt
-
-
 def speed_up(own, other):
     """The median, over the rounds, of how many times as fast: neighbours in time meet the same machine."""
     return statistics.median(theirs / ours for ours, theirs in zip(own["values"], other["values"]))
@@ -55,7 +46,8 @@ def all_reduce(rows):
         times = [number(f[who]["value"]) for who in ["weft", *peers, "weft, in-heap", "bare sum"]]
         lines.append([size_name(size), *times[:-2], f"**{ratios[0]:.2f}**", *times[-2:], f"{ratios[1]:.2f}", f"{ratios[2]:.2f}"])
 
-    figure, axes = pyplot().subplots(figsize=(7, 3.6), layout="constrained")
+    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "weft", "axes.spines.top": False, "axes.spines.right": False})
+    figure, axes = plt.subplots(figsize=(7, 3.6), layout="constrained")
     for who in ["weft", "weft, in-heap", *peers, "bare sum"]:
         style = dict(color="gray", linestyle=":") if who == "bare sum" else dict(marker="o", markersize=3, linewidth=2.5 if who == "weft" else 1.2)
         axes.semilogx(list(sizes), [size / f[who]["value"] / 1e3 for size, f in sizes.items()], label=who, **style)
@@ -63,7 +55,7 @@ def all_reduce(rows):
     axes.set_xticks(list(sizes), [size_name(size) for size in sizes], fontsize=8)
     axes.minorticks_off()
     axes.legend(frameon=False)
-    save(figure, "allreduce.svg")
+    figure.savefig(DOCS / "allreduce.svg", metadata={"Date": None, "Creator": None})
     return table(["size", "weft", *peers, "speed / faster MPI's", "in-heap", "bare sum", "in-heap / bare", "automatic / best"], lines)
 
 
@@ -113,7 +105,15 @@ def gpu_tables(figures):
 
 def measure(args):
     def run(script, *flags):
-        return subprocess.check_output([sys.executable, BENCH / script, *map(str, flags)], text=True)
+        """Echoes the figures as they come, so that after a late failure --figures can take them."""
+        lines = []
+        with subprocess.Popen([sys.executable, BENCH / script, *map(str, flags)], stdout=subprocess.PIPE, text=True) as process:
+            for line in process.stdout:
+                print(line, end="", flush=True)
+                lines.append(line)
+        if process.returncode:
+            sys.exit(f"{script} failed, so the docs are unchanged")
+        return "".join(lines)
 
     if args.device == "gpu":
         return run("gpu_table.py")
