@@ -196,7 +196,7 @@ func (l *linear) block(s *linearScratch, row, rows, first, end int) {
 		}
 		for panel := first; panel < end; panel++ {
 			p.W = w.weights(panel, k)
-			if w.quantised || w.Type != dtype.F32 && rows > widenTiles*simd.TileRows() {
+			if w.quantized || w.Type != dtype.F32 && rows > widenTiles*simd.TileRows() {
 				w.widen(s.slab[:p.Depth*simd.Panel], panel, k, &s.groupScales[0])
 				p.W, p.Type = view[byte](addressOf(s.slab), 4*len(s.slab)), dtype.F32
 			}
@@ -232,7 +232,7 @@ func (l *linear) accumulate(p simd.Product, sums []float32, row, panel, k int) {
 	switch {
 	case k+p.Depth < op.W.Cols:
 		p.Run()
-	case l.width(panel) == simd.Panel && op.DstType == dtype.F32 && !l.w.quantised:
+	case l.width(panel) == simd.Panel && op.DstType == dtype.F32 && !l.w.quantized:
 		p.Dst, p.DstStride = view[float32](op.Dst, op.Rows*op.W.Rows)[row*op.W.Rows+panel*simd.Panel:], op.W.Rows
 		p.Run()
 	default:
@@ -257,7 +257,7 @@ func (l *linear) bias(panel int) []float32 {
 // begin starts a panel's chains: from the bias, unless they are yet to be scaled.
 func (l *linear) begin(sums *[simd.Panel]float32, panel int) {
 	clear(sums[:])
-	if !l.w.quantised {
+	if !l.w.quantized {
 		copy(sums[:], l.bias(panel))
 	}
 }
@@ -265,7 +265,7 @@ func (l *linear) begin(sums *[simd.Panel]float32, panel int) {
 // finish stores one row of a panel's results.
 func (l *linear) finish(sums []float32, row, panel int) {
 	at, sums := row*l.w.Rows+panel*simd.Panel, sums[:l.width(panel)]
-	if l.w.quantised {
+	if l.w.quantized {
 		simd.Mul(sums, sums, l.w.factors(panel))
 		if l.op.Bias != 0 {
 			simd.Add(sums, sums, l.bias(panel))

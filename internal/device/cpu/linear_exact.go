@@ -88,7 +88,7 @@ func (l *linear) accumulateExactly(s *exactScratch, slab simd.Product, sums []fl
 			} else {
 				p.Dst = subtotals
 				p.Run()
-				for i := 0; i < len(totals) && l.w.quantised; i += simd.Panel {
+				for i := 0; i < len(totals) && l.w.quantized; i += simd.Panel {
 					simd.Mul(subtotals[i:][:simd.Panel], subtotals[i:], l.w.factors(panel))
 				}
 				s.add(totals, subtotals)

@@ -9,7 +9,7 @@ import "github.com/weft/weft/internal/device/cpu/simd"
 // streams reports whether the product is one to run that way. With codes it pays
 // for twice the rows, but not if it is exact: a run could begin within a byte.
 func (l *linear) streams() bool {
-	if l.w.quantised {
+	if l.w.quantized {
 		return l.op.Rows <= 2*simd.StreamRows(l.w.Type) && l.op.Unit == 0
 	}
 	return l.op.Rows <= simd.TileRows()

@@ -66,7 +66,7 @@ func (p *packing) fill(panel int) {
 	if from == top && top+simd.Panel > p.dst.Rows {
 		clear(view[byte](p.dst.Data.Add(panel*p.dst.stride), p.dst.stride))
 	}
-	for row := from; row < to && p.dst.quantised; row++ {
+	for row := from; row < to && p.dst.quantized; row++ {
 		p.fillScales(row)
 	}
 	if p.src.Cols == 0 {

@@ -16,7 +16,7 @@ import (
 // [simd.Shrinkage], the scale of a whole row, and a NaN if any code is one.
 type panels struct {
 	device.Matrix
-	quantised      bool
+	quantized      bool
 	header, stride int // bytes: of the scales, and of a panel
 }
 
@@ -25,7 +25,7 @@ const factorBytes = 4 * simd.Panel
 func panelsOf(m device.Matrix) panels {
 	p := panels{Matrix: m, stride: m.Type.Bytes(simd.Panel * m.Cols)}
 	if q := m.Quant(); q.Present() {
-		p.quantised, p.header = true, roundUp(q.ScaleType().Bytes(simd.Panel*q.Scales(m.Cols)), cacheLine)
+		p.quantized, p.header = true, roundUp(q.ScaleType().Bytes(simd.Panel*q.Scales(m.Cols)), cacheLine)
 		p.stride = p.header + roundUp(p.stride, cacheLine) + factorBytes
 	}
 	return p
@@ -67,7 +67,7 @@ func (p *panels) scales(panel, group, groups int, scratch *[]float32) []float32 
 // widen fills slab with a panel's weights from input k on.
 func (p *panels) widen(slab []float32, panel, k int, scratch *[]float32) {
 	switch {
-	case !p.quantised:
+	case !p.quantized:
 		simd.Widen(slab, p.weights(panel, k), p.Type)
 	case p.Group == 0:
 		simd.Expand(slab, p.weights(panel, k), p.Type, nil)

@@ -170,5 +170,3 @@ func (b *backend) Close() (err error) {
 	b.streams, b.imports, b.pinned, b.exported = nil, nil, nil, false
 	return err
 }
-
-func ceil(a, b int) int { return (a + b - 1) / b }

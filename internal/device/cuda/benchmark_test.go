@@ -47,12 +47,6 @@ func replay(b *testing.B, d device.Device, ops []device.Op, amount float64, unit
 	b.ReportMetric(amount/seconds, unit)
 }
 
-var (
-	fp8   = device.Quant{Codes: dtype.FP8E4M3}
-	int8s = device.Quant{Codes: dtype.I8}
-	mxfp4 = device.Quant{Codes: dtype.FP4E2M1, Group: device.GroupUnit}
-)
-
 // BenchmarkLinear takes the shapes of Llama 3.1 8B. A side that has no format is bf16.
 func BenchmarkLinear(b *testing.B) {
 	const room = 1 << 30

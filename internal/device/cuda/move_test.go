@@ -17,7 +17,7 @@ import (
 
 // The conformance suite has no group that is wider than a team's registers, and
 // too few wide rows to fill the card.
-func TestQuantisingManyWideRows(t *testing.T) {
+func TestQuantizingManyWideRows(t *testing.T) {
 	const rows = 300
 	for _, c := range []struct{ width, group int }{{14336, 0}, {20000, 0}, {20000, 8224}, {8192, 4096}} {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {

@@ -3,21 +3,10 @@
 package cuda
 
 import (
-	"math/bits"
-
 	"github.com/weft/weft/internal/device"
 	"github.com/weft/weft/internal/device/cuda/driver"
 	"github.com/weft/weft/internal/device/cuda/kernels"
 )
-
-// cells is a launch with a thread for each 8 columns of each row.
-func cells(rows, cols int) driver.Shape { return threads(rows * ceil(cols, 8)) }
-
-// teamFor is the number of threads that share a row, with so many values each
-// if the row is not too wide for that.
-func teamFor(width, values int) int {
-	return min(1<<bits.Len(uint(max(ceil(width, values), 32)-1)), kernels.MaxTeam)
-}
 
 func (w *work) mapRows(op *device.Map) {
 	arg := kernels.Map{

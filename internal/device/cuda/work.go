@@ -119,12 +119,6 @@ func bytesOf[T any](values []T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), len(values)*int(unsafe.Sizeof(values[0])))
 }
 
-// threads is a launch of at least so many threads.
-func threads(n int) driver.Shape {
-	const block = 256
-	return driver.Shape{Blocks: ceil(n, block), Threads: block}
-}
-
 // queue puts the tasks on the stream. gated says whether the caller holds the gate.
 func (w *work) queue(gated bool) (err error) {
 	for i := 0; i < len(w.tasks) && err == nil; i++ {

@@ -7,43 +7,12 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/device"
-	"github.com/weft/weft/internal/need"
 )
-
-// startOne starts a mesh of one rank on this goroutine.
-func startOne(t testing.TB) device.Device {
-	t.Helper()
-	need.GPU(t)
-	b, err := Open(device.Config{Ranks: 1, Timeout: time.Minute})
-	require.NoError(t, err)
-	d, err := b.Start(0, 0)
-	require.NoError(t, err)
-	t.Cleanup(func() {
-		require.NoError(t, d.Close())
-		require.NoError(t, b.Close())
-	})
-	return d
-}
-
-func alloc(t testing.TB, d device.Device, bytes int) device.Ptr {
-	t.Helper()
-	p, err := d.Alloc(bytes)
-	require.NoError(t, err)
-	return p
-}
-
-func upload(t testing.TB, d device.Device, data []byte) device.Ptr {
-	t.Helper()
-	p := alloc(t, d, len(data))
-	d.Upload(p, data)
-	return p
-}
 
 // smallIntegers are exact in every type, as are sums of their products in float32.
 func smallIntegers(n int, t dtype.Type) (values []float32, data []byte) {
