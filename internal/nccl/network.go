@@ -5,7 +5,6 @@ package nccl
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -30,9 +29,6 @@ type Config struct {
 
 // ErrOverdue is a start that the other ranks did not join in time.
 var ErrOverdue = errors.New("NCCL to connect the hosts: check NCCL_SOCKET_IFNAME, and see what NCCL_DEBUG=INFO prints")
-
-// look is how often the watchdog looks while batches are queued.
-const look = 10 * time.Millisecond
 
 type network struct {
 	*Library
@@ -116,7 +112,8 @@ func (n *network) Err() error {
 // Run ignores op.Behind: a stream runs one thing at a time. It waits for the queue
 // on both sides of a batch, because a stream carries on after a fault. NCCL would
 // send what a failed kernel never wrote, and the next kernel would hand this host
-// what an aborted batch never brought.
+// what an aborted batch never brought. The first wait also keeps the rank's own
+// work out of the batch's deadline.
 func (n *network) Run(op *device.Cross) error {
 	if err := n.Greeter.Run(&device.Cross{Call: op.Call, Greet: op.Greet, Axis: op.Axis}); err != nil || len(op.Sends)+len(op.Receives) == 0 {
 		return err
@@ -167,54 +164,6 @@ func (n *network) enqueue(op *device.Cross) error {
 		return fault
 	}
 	return err
-}
-
-// watch follows the queue until a batch fails or the network closes, and then
-// aborts the communicator, which ends its kernels.
-func (n *network) watch() error {
-	err := errors.New("the network is closed")
-	for range n.wake {
-		if fault := n.follow(); fault != nil {
-			err = fault
-			n.Control.Abort.Store(1)
-			break
-		}
-	}
-	n.fault.Store(&err)
-	// A rank that stays inside NCCL is waiting there, and only the abort frees it.
-	for since := time.Now(); time.Since(since) < time.Second; time.Sleep(time.Millisecond) {
-		if n.busy.TryLock() {
-			n.busy.Unlock()
-			break
-		}
-	}
-	n.abort.Call(n.comm) // unlike ncclCommDestroy, it waits for no other rank
-	return nil
-}
-
-// follow returns once no batch is queued, or the oldest has failed.
-func (n *network) follow() error {
-	for since := time.Now(); n.ended.Load() != n.queued.Load(); {
-		aborted := n.Control.Abort.Load() != 0
-		i := n.ended.Load() % uint64(len(n.batches))
-		if n.flags[i].Load() == 0 {
-			n.ended.Add(1)
-			since = time.Now()
-			continue
-		}
-		var result int32
-		n.asyncError.Call(n.comm, uintptr(unsafe.Pointer(&result)))
-		switch op := n.batches[i]; {
-		case aborted:
-			return &device.Stall{Reason: device.Aborted, Call: op.Call, Peers: op.Partners()}
-		case result != 0:
-			return fmt.Errorf("the connection to one of ranks %v failed: %w", op.Partners(), n.check(uintptr(result)))
-		case time.Since(since) > n.Timeout:
-			return &device.Stall{Reason: device.Deadline, Call: op.Call, Peers: op.Partners()}
-		}
-		time.Sleep(look)
-	}
-	return nil
 }
 
 func (n *network) Close() error {

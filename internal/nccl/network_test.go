@@ -45,17 +45,31 @@ type queue struct {
 	device.Device
 	stream uintptr
 	fault  error
-	aborts *library.Func
+	aborts library.Func
 	held   bool
+
+	// backlog is how long the work that is already queued takes. Ops wait behind it.
+	backlog time.Duration
+	behind  []device.Op
 }
 
 func (q *queue) Run(op device.Op) {
-	if q.held = q.stream == 0; !q.held {
+	switch {
+	case q.stream == 0:
+		q.held = true
+	case q.backlog > 0:
+		q.behind = append(q.behind, op)
+	default:
 		q.Device.Run(op)
 	}
 }
 
 func (q *queue) Sync() error {
+	time.Sleep(q.backlog)
+	for _, op := range q.behind {
+		q.Device.Run(op)
+	}
+	q.backlog, q.behind = 0, nil
 	for q.held && int32(q.aborts.Call()) == 0 {
 		time.Sleep(time.Millisecond)
 	}
@@ -76,6 +90,36 @@ func (agreeable) Run(*device.Cross) error { return nil }
 
 func (agreeable) Close() error { return nil }
 
+// connect completes q with a CPU, and connects it to a mock of its own. When the
+// test ends, closing must abort the communicator, once.
+func connect(t *testing.T, q *queue, timeout time.Duration) (d device.Device, space device.Ptr, control *device.Control) {
+	mock, err := library.Open(useMock(t, 22803))
+	require.NoError(t, err)
+	require.NoError(t, mock.Bind(map[string]*library.Func{"mockAborts": &q.aborts}))
+	l, err := nccl.Load()
+	require.NoError(t, err)
+	require.Equal(t, "2.28.3", l.Version)
+	backend, err := cpu.Open(device.Config{Ranks: 1, Threads: 1})
+	require.NoError(t, err)
+	q.Device, err = backend.Start(0, 1)
+	require.NoError(t, err)
+	n, err := l.Connect(nccl.Config{
+		Ranks: 7, Queue: q, Control: backend.Control(), Timeout: timeout, SpaceBytes: 16, Greeter: agreeable{},
+		Gather: func(own []byte) ([][]byte, error) { return [][]byte{own}, nil },
+	})
+	require.NoError(t, err)
+	d = device.Connect(q.Device, n, backend.Control())
+	t.Cleanup(func() {
+		require.NoError(t, d.Close())
+		require.NoError(t, backend.Close())
+		require.EqualValues(t, 1, int32(q.aborts.Call()))
+	})
+	return d, n.Space(), backend.Control()
+}
+
+// echo has the mock copy 4 bytes of the space from offset 2 to offset 9.
+var echo = device.Cross{Sends: []device.Parcel{{Rank: 5, Offset: 2, Bytes: 4}}, Receives: []device.Parcel{{Rank: 5, Offset: 9, Bytes: 4}}}
+
 func TestBatchesOnAMock(t *testing.T) {
 	mismatch := &device.Stall{Reason: device.Mismatch}
 	for name, c := range map[string]struct {
@@ -91,36 +135,19 @@ func TestBatchesOnAMock(t *testing.T) {
 		"aborted":               {0, time.Minute, 1, nil, &device.Stall{Reason: device.Aborted, Peers: []int{5}}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			mock, err := library.Open(useMock(t, 22803))
-			require.NoError(t, err)
-			var aborts library.Func
-			require.NoError(t, mock.Bind(map[string]*library.Func{"mockAborts": &aborts}))
-			l, err := nccl.Load()
-			require.NoError(t, err)
-			require.Equal(t, "2.28.3", l.Version)
-			backend, err := cpu.Open(device.Config{Ranks: 1, Threads: 1})
-			require.NoError(t, err)
-			defer backend.Close()
-			inner, err := backend.Start(0, 1)
-			require.NoError(t, err)
-			n, err := l.Connect(nccl.Config{
-				Ranks: 7, Queue: &queue{Device: inner, stream: c.stream, fault: c.fault, aborts: &aborts},
-				Control: backend.Control(), Timeout: c.timeout, SpaceBytes: 16, Greeter: agreeable{},
-				Gather: func(own []byte) ([][]byte, error) { return [][]byte{own}, nil },
-			})
-			require.NoError(t, err)
-
-			d, got := device.Connect(inner, n, backend.Control()), make([]byte, 5)
-			backend.Control().Abort.Store(c.abort)
-			d.Upload(n.Space().Add(2), []byte("weft"))
-			for range 3 * len(device.Flags{}) { // more than may be queued at once
-				d.Run(&device.Cross{Sends: []device.Parcel{{Rank: 5, Offset: 2, Bytes: 4}}, Receives: []device.Parcel{{Rank: 5, Offset: 9, Bytes: 4}}})
+			q := &queue{stream: c.stream, fault: c.fault}
+			d, space, control := connect(t, q, c.timeout)
+			got := make([]byte, 5)
+			control.Abort.Store(c.abort)
+			d.Upload(space.Add(2), []byte("weft"))
+			for range 3 * len(device.Flags{}) { // so that the ring of flags comes round
+				d.Run(&echo)
 				d.Run(&device.Copy{ // as a host shares what has arrived
-					Dst: n.Space().Add(13), Src: n.Space().Add(2), Size: 1, Shape: [...]int{1, 1, 1, 1, 1},
+					Dst: space.Add(13), Src: space.Add(2), Size: 1, Shape: [...]int{1, 1, 1, 1, 1},
 				})
 			}
 			require.Equal(t, c.want, d.Sync())
-			require.NoError(t, inner.Download(got, n.Space().Add(9)))
+			require.NoError(t, q.Download(got, space.Add(9)))
 			switch {
 			case c.want == nil:
 				require.Equal(t, "weftw", string(got))
@@ -128,10 +155,20 @@ func TestBatchesOnAMock(t *testing.T) {
 				require.Equal(t, make([]byte, 5), got, "nothing may be sent")
 			default:
 				require.Zero(t, got[4], "nothing may follow the batch")
-				require.NotZero(t, backend.Control().Abort.Load())
+				require.NotZero(t, control.Abort.Load())
 			}
-			require.NoError(t, d.Close())
-			require.EqualValues(t, 1, int32(aborts.Call()))
 		})
 	}
+}
+
+// A long prefill may be queued ahead of a collective. Only the wait for peers counts.
+func TestTheDeadlineLeavesOutARanksOwnWork(t *testing.T) {
+	const timeout = 500 * time.Millisecond
+	d, space, control := connect(t, &queue{stream: 1, backlog: 2 * timeout}, timeout)
+	d.Upload(space.Add(2), []byte("weft"))
+	d.Run(&echo)
+	got := make([]byte, 4)
+	require.NoError(t, d.Download(got, space.Add(9)))
+	require.Equal(t, "weft", string(got))
+	require.Zero(t, control.Abort.Load())
 }
