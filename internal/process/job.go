@@ -4,11 +4,8 @@ import (
 	"io"
 	"os"
 	"sync"
+	"time"
 )
-
-// variable tells a child its rank, the number of ranks, and its socket's
-// descriptor and inode, and whether it has cores of its own.
-const variable = "WEFT_LAUNCH"
 
 // Job is the launch that this process is a rank of.
 type Job struct {
@@ -38,6 +35,9 @@ type Options struct {
 	Stdout, Stderr io.Writer
 	// Signals are passed on to every rank.
 	Signals <-chan os.Signal
+	// Grace is how long the other ranks get to report a failure before they are
+	// asked to end, and then to end before they are killed: 3 s if it is 0.
+	Grace time.Duration
 }
 
 // Failure is the first rank that did not exit with 0.

@@ -1,6 +1,7 @@
 package process
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -13,14 +14,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const maxRanks = 64
-
 // Forwarded is the signals that a launcher should pass on.
 var Forwarded = []os.Signal{unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT, unix.SIGUSR1, unix.SIGUSR2}
 
-// grace is how long the other ranks get to report a failure before they are
-// asked to end, and then to end before they are killed.
-const grace = 3 * time.Second
+const defaultGrace = 3 * time.Second
 
 // A child is one rank's process, which leads a process group of its own.
 type child struct {
@@ -44,7 +41,7 @@ func Launch(o Options) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 
-	l := &launch{lobby: newLobby(o.Ranks), exits: make(chan exit, o.Ranks), running: map[int]int{}}
+	l := &launch{lobby: newLobby(o.Ranks), grace: cmp.Or(o.Grace, defaultGrace), exits: make(chan exit, o.Ranks), running: map[int]int{}}
 	var allowed unix.CPUSet
 	if o.Bind && unix.SchedGetaffinity(0, &allowed) == nil {
 		l.shares = shareOut(&allowed, o.Ranks)
@@ -69,6 +66,7 @@ func Launch(o Options) error {
 
 type launch struct {
 	lobby  *lobby
+	grace  time.Duration
 	exits  chan exit
 	shares []unix.CPUSet // by rank, if they are bound
 
@@ -88,10 +86,12 @@ func (l *launch) start(rank int, o *Options) error {
 	err = unix.Fstat(pair[1], &stat)
 
 	cmd := exec.Command(o.Command[0], o.Command[1:]...)
-	cmd.Env = append(os.Environ(), fmt.Sprintf("%s=%d,%d,3,%d,%t", variable, rank, o.Ranks, stat.Ino, l.shares != nil))
+	const firstExtraFile = 3
+	t := ticket{rank: rank, ranks: o.Ranks, socket: firstExtraFile, inode: stat.Ino, ownCores: l.shares != nil}
+	cmd.Env = append(os.Environ(), variable+"="+t.String())
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = o.Stdout, o.Stderr, []*os.File{theirs}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-	cmd.WaitDelay = grace
+	cmd.WaitDelay = l.grace
 	if err == nil && rank == 0 && o.Stdin != nil && !inBackground(o.Stdin) {
 		err = feed(cmd, o.Stdin)
 	}
@@ -172,10 +172,13 @@ func (l *launch) wait(signals <-chan os.Signal) error {
 	for ended := 0; ended < l.started; {
 		select {
 		case e := <-l.exits:
-			if ended++; e.status != 0 {
-				if failures[e.rank] = e; overdue == nil {
-					overdue = time.After(grace)
-				}
+			ended++
+			if e.status == 0 {
+				continue
+			}
+			failures[e.rank] = e
+			if overdue == nil {
+				overdue = time.After(l.grace)
 			}
 		case s := <-signals:
 			if s, ok := s.(syscall.Signal); ok {
@@ -184,7 +187,7 @@ func (l *launch) wait(signals <-chan os.Signal) error {
 		case <-overdue:
 			l.signal(next)
 			l.signal(unix.SIGCONT)
-			next, overdue = unix.SIGKILL, time.After(grace)
+			next, overdue = unix.SIGKILL, time.After(l.grace)
 		}
 	}
 	l.lobby.mu.Lock()

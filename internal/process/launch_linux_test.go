@@ -70,7 +70,7 @@ func TestTheFirstFailureEndsEverything(t *testing.T) {
 	t.Parallel()
 	var out meshtest.Output
 	// Rank 0 needs killing, rank 2 only asking; each has a child of its own.
-	err := process.Launch(process.Options{Ranks: 3, Stdout: &out, Command: script(
+	err := process.Launch(process.Options{Ranks: 3, Stdout: &out, Grace: 300 * time.Millisecond, Command: script(
 		`[ $rank = 0 ] && trap "" TERM; sleep 600 & echo $!; echo $$; [ $rank = 1 ] && exit 9; wait`)})
 	var failure *process.Failure
 	require.ErrorAs(t, err, &failure)
@@ -86,12 +86,12 @@ func TestSignalsArePassedOn(t *testing.T) {
 	defer w.Close()
 	go func() {
 		result <- process.Launch(process.Options{Ranks: 2, Stdout: w, Signals: signals, Command: script(
-			`trap 'echo got $rank; exit' USR1; echo ready; while :; do sleep 0.05; done`)})
+			`trap 'echo got $rank; exit 0' USR1; echo ready; while :; do sleep 0.05; done`)})
 	}()
 	require.Len(t, lines(r, 2), 2)
 	signals <- syscall.SIGUSR1
 	require.Equal(t, []string{"got 0", "got 1"}, lines(r, 2))
-	<-result
+	require.NoError(t, <-result)
 }
 
 func TestKillingTheLauncherKillsTheRanks(t *testing.T) {

@@ -14,16 +14,14 @@ func claim() (*Job, error) {
 	if !launched {
 		return underMPI(os.Getenv)
 	}
-	var job Job
-	var inode uint64
+	t, ok := parseTicket(value)
 	var stat unix.Stat_t
-	_, err := fmt.Sscanf(value, "%d,%d,%d,%d,%t", &job.Rank, &job.Size, &job.socket, &inode, &job.OwnCores)
-	if err != nil || unix.Fstat(job.socket, &stat) != nil || stat.Ino != inode || stat.Mode&unix.S_IFMT != unix.S_IFSOCK {
+	if !ok || unix.Fstat(t.socket, &stat) != nil || stat.Ino != t.inode || stat.Mode&unix.S_IFMT != unix.S_IFSOCK {
 		return nil, fmt.Errorf("%s is set, but this process has not inherited the launcher's socket: "+
 			"have weft launch start it directly, or through a wrapper that keeps descriptors open", variable)
 	}
-	unix.CloseOnExec(job.socket)
-	return &job, os.Unsetenv(variable)
+	unix.CloseOnExec(t.socket)
+	return &Job{Rank: t.rank, Size: t.ranks, OwnCores: t.ownCores, socket: t.socket}, os.Unsetenv(variable)
 }
 
 // again repeats a system call that a signal interrupted.
@@ -62,20 +60,4 @@ func (j *Job) Join() (*Room, error) {
 	r := &Room{socket: os.NewFile(uintptr(fds[0]), "launcher"), Memory: Memory{File: os.NewFile(uintptr(fds[1]), "heap")}}
 	r.reader = bufio.NewReader(r.socket)
 	return r, nil
-}
-
-// Share maps the memory. Every member asks once, for the same size.
-func (m *Memory) Share(bytes int) (_ []byte, err error) {
-	if err := m.File.Truncate(int64(bytes)); err != nil {
-		return nil, err
-	}
-	m.mapped, err = unix.Mmap(int(m.File.Fd()), 0, bytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-	return m.mapped, err
-}
-
-func (m *Memory) unmap() error {
-	if m.mapped == nil {
-		return nil
-	}
-	return unix.Munmap(m.mapped)
 }

@@ -2,64 +2,9 @@ package process
 
 import (
 	"bufio"
-	"encoding/binary"
-	"errors"
-	"io"
 	"os"
-	"slices"
 	"time"
 )
-
-// Kind tells frames apart. All but Gone are the members' to define.
-type Kind uint8
-
-// Gone is the last frame from a member, sent for it once it has closed the room
-// or ended. It may never have joined.
-const Gone Kind = 0
-
-// Frame is one message.
-type Frame struct {
-	From    int
-	Kind    Kind
-	Payload []byte
-}
-
-// MaxPayload is the most bytes in a frame.
-const MaxPayload = 1 << 28
-
-// headerBytes holds the payload's length, the sender and the kind.
-const headerBytes = 6
-
-// Append adds the frame's encoding to data.
-func (f Frame) Append(data []byte) []byte {
-	data = binary.LittleEndian.AppendUint32(slices.Grow(data, headerBytes+len(f.Payload)), uint32(len(f.Payload)))
-	return append(append(data, byte(f.From), byte(f.Kind)), f.Payload...)
-}
-
-// ReadFrame is the inverse of [Frame.Append].
-func ReadFrame(r io.Reader) (Frame, error) {
-	var header [headerBytes]byte
-	if _, err := io.ReadFull(r, header[:]); err != nil {
-		return Frame{}, err
-	}
-	f := Frame{int(header[4]), Kind(header[5]), make([]byte, min(binary.LittleEndian.Uint32(header[:]), MaxPayload))}
-	_, err := io.ReadFull(r, f.Payload)
-	return f, err
-}
-
-// Memory is a file that the members on one host map.
-type Memory struct {
-	File   *os.File
-	mapped []byte
-}
-
-// Close unmaps the memory, which goes once every member has.
-func (m *Memory) Close() error {
-	if m.File == nil {
-		return nil
-	}
-	return errors.Join(m.unmap(), m.File.Close())
-}
 
 // Room is one process's seat in one mesh.
 type Room struct {
