@@ -49,7 +49,8 @@ func endPMIx() (ended bool) {
 		finalize, _ := purego.Dlsym(purego.RTLD_DEFAULT, prefix+"PMIx_Finalize")
 		// It counts how often it was started, and the last to end it disconnects.
 		for started != 0 && finalize != 0 && call(started)&0xff != 0 {
-			if ended = true; call(finalize, 0, 0) != 0 {
+			ended = true
+			if call(finalize, 0, 0) != 0 {
 				break
 			}
 		}
@@ -57,7 +58,8 @@ func endPMIx() (ended bool) {
 	return ended
 }
 
-// endPMI speaks version 1 of the protocol, on the socket that the launcher left open.
+// endPMI speaks version 1 of the protocol, on the socket that the launcher left
+// open. Any reply will do: it shows that the launcher has heard.
 func endPMI() {
 	socket, err := strconv.Atoi(os.Getenv("PMI_FD"))
 	if err != nil {

@@ -4,36 +4,12 @@ package mpi
 
 import (
 	"cmp"
-	"encoding/binary"
 	"slices"
-	"sync/atomic"
 	"time"
 	"unsafe"
 
 	"github.com/weft/weft/internal/device"
 )
-
-const axes = roomTags - greetingTag
-
-// Tally is how many collectives each rank had begun across hosts, along each axis,
-// when it last returned from its function. The news that a rank has returned can
-// overtake its greeting, so only this shows that none will come.
-type Tally [device.MaxRanks][axes]atomic.Uint64
-
-// Of encodes a rank's counts.
-func (t *Tally) Of(rank int) (data []byte) {
-	for axis := range axes {
-		data = binary.LittleEndian.AppendUint64(data, t[rank][axis].Load())
-	}
-	return data
-}
-
-// Set is the inverse of [Tally.Of].
-func (t *Tally) Set(rank int, data []byte) {
-	for axis := range axes {
-		t[rank][axis].Store(binary.LittleEndian.Uint64(data[8*axis:]))
-	}
-}
 
 // Network implements [device.Network] for memory on the host.
 type Network struct {
@@ -114,7 +90,8 @@ func (n *Network) Run(op *device.Cross) error {
 func (n *Network) await(list *[]transfer, op *device.Cross) {
 	greeting := list == &n.greetings
 	for since := time.Now(); len(*list) > 0 && n.err == nil; {
-		if n.err = n.room.poll(list, !greeting); greeting {
+		n.err = n.room.poll(list, !greeting)
+		if greeting {
 			n.err = cmp.Or(n.err, n.disagreement(op))
 		}
 		if len(*list) > 0 && n.err == nil {
@@ -155,8 +132,11 @@ func (n *Network) giveUp(list *[]transfer, op *device.Cross, waited time.Duratio
 	default:
 		return nil
 	}
+	// An ordered poll leaves later transfers that have ended. This one weeds them
+	// out, to name only those who are missing.
 	rest := slices.Clone(*list)
-	if _ = n.room.poll(list, false); len(*list) > 0 { // to name only those who are missing
+	_ = n.room.poll(list, false)
+	if len(*list) > 0 {
 		rest = *list
 	}
 	var missing []int

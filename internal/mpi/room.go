@@ -3,45 +3,25 @@
 package mpi
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
-	"fmt"
-	"os"
 	"slices"
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/weft/weft/internal/process"
 )
-
-// The tags of a room, counted from its first.
-const (
-	letterTag = iota
-	annexTag
-	parcelTag
-	greetingTag // and one more for each further axis
-	roomTags    = 8
-	// Tags come round after so many rooms, well within any library's range.
-	maxRooms = 1 << 14
-)
-
-// A letter is some frames, after their length. Those that do not fit follow as an annex.
-const letterBytes, envelopeBytes = 8 << 10, 4
 
 // Room is one process's seat in one mesh, as a [process.Room] is. Rank 0 does the
 // launcher's part: it puts all frames in one order, and passes them on.
 type Room struct {
 	*world
 	process.Memory
-	firstTag  int
-	neighbour int // the rank on this host whose life this one watches
-	wake      chan struct{}
-	ended     chan struct{} // closed once nothing is left to send or to expect
+	firstTag int
+	neighbor int // the rank on this host whose life this one watches
+	wake     chan struct{}
+	ended    chan struct{} // closed once nothing is left to send or to expect
 
 	lock     sync.Mutex
 	outgoing []process.Frame // for rank 0 to order, or from there for all
@@ -49,26 +29,12 @@ type Room struct {
 	gone     []bool
 	leaving  bool
 	waiters  int
-	since    time.Time // the last thing happened
-	looked   time.Time // for the neighbour
+	since    time.Time // when anything last happened
+	looked   time.Time // when the neighbour was last looked for
 	err      error
 
 	inboxes []inbox
 	sent    []mail
-}
-
-// An inbox takes one rank's letters. MPI_ANY_SOURCE would need only one, but with it
-// MPICH 5 loses letters that come from this host and from another at once.
-type inbox struct {
-	rank          int
-	letter, annex []byte
-	arriving      []transfer
-}
-
-// mail is a letter on its way to some ranks.
-type mail struct {
-	memory    []byte
-	transfers []transfer
 }
 
 var errLeft = errors.New("the room has been left")
@@ -88,7 +54,7 @@ func Join(ctx context.Context, job *process.Job, timeout time.Duration) (*Room, 
 	hosts := w.Hosts()
 	for rank := range w.ranks {
 		if watcherOf(rank, hosts) == w.me {
-			r.neighbour = rank
+			r.neighbor = rank
 		}
 		// All letters are to or from rank 0, except to say that it has died.
 		if rank != w.me && (w.me == 0 || rank == 0 || rank == watcherOf(0, hosts)) {
@@ -100,39 +66,6 @@ func Join(ctx context.Context, job *process.Job, timeout time.Duration) (*Room, 
 		}
 	}
 	return r, nil
-}
-
-// watcherOf is the next rank on a rank's host, or after the last the first.
-func watcherOf(rank int, hosts []int) int {
-	if i := slices.Index(hosts[rank+1:], hosts[rank]); i >= 0 {
-		return rank + 1 + i
-	}
-	return hosts[rank]
-}
-
-// Furnish gives the members on each host one file to share. The first makes it,
-// and the others open it where /proc shows it, so it never has a name.
-func (r *Room) Furnish(gather func(own []byte) ([][]byte, error)) error {
-	owner, path := r.Hosts()[r.me], ""
-	if owner == r.me {
-		fd, err := unix.MemfdCreate("weft-heap", unix.MFD_CLOEXEC)
-		if err != nil {
-			return fmt.Errorf("making the shared heap: %w", err)
-		}
-		r.File, path = os.NewFile(uintptr(fd), "heap"), fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), fd)
-	}
-	paths, err := gather([]byte(path))
-	if err == nil && owner != r.me {
-		if r.File, err = os.OpenFile(string(paths[owner]), os.O_RDWR, 0); err != nil {
-			err = fmt.Errorf("rank %d cannot open rank %d's heap (%w): give each a %s of its own", r.me, owner, err, HostVariable)
-		}
-	}
-	if err == nil {
-		// An owner that has failed may have reused the descriptor. Nobody writes
-		// until it has shown here that it has not.
-		_, err = gather(nil)
-	}
-	return err
 }
 
 // Send passes a frame to every member. It is safe for concurrent use.
@@ -159,6 +92,7 @@ func (r *Room) Hurry() (done func()) {
 	return func() { count(-1) }
 }
 
+// stir has Receive look at once.
 func (r *Room) stir() {
 	r.since = time.Now()
 	select {
@@ -180,7 +114,7 @@ func (r *Room) submit(f process.Frame) {
 	}
 }
 
-// accept takes a frame that has.
+// accept takes a frame that has its place.
 func (r *Room) accept(f process.Frame) {
 	if f.Kind == process.Gone && f.From == 0 && r.me != 0 && len(f.Payload) == 0 {
 		// Rank 0 waits for this, and this process may not close the mesh for long.
@@ -209,89 +143,6 @@ func (r *Room) flush() {
 	}
 	r.post(r.outgoing, to)
 	r.outgoing = nil
-}
-
-func (r *Room) post(frames []process.Frame, to []int) {
-	data := make([]byte, envelopeBytes)
-	for _, f := range frames {
-		data = f.Append(data)
-	}
-	binary.LittleEndian.PutUint32(data, uint32(len(data)-envelopeBytes))
-	memory, err := r.allocate(len(data))
-	m := mail{memory: memory}
-	copy(memory, data)
-	for i := 0; i < len(to) && err == nil; i++ {
-		if len(data) <= letterBytes {
-			err = r.begin(&m.transfers, r.send, memory, to[i], r.firstTag+letterTag)
-		} else {
-			err = cmp.Or(r.begin(&m.transfers, r.send, memory[:envelopeBytes], to[i], r.firstTag+letterTag),
-				r.begin(&m.transfers, r.send, memory[envelopeBytes:], to[i], r.firstTag+annexTag))
-		}
-	}
-	r.sent, r.err = append(r.sent, m), cmp.Or(r.err, err)
-}
-
-// collect reads the next letter, if one has come.
-func (r *Room) collect(in *inbox) (came bool, err error) {
-	if len(in.arriving) == 0 {
-		err = r.begin(&in.arriving, r.receive, in.letter, in.rank, r.firstTag+letterTag)
-	}
-	if err = cmp.Or(err, r.poll(&in.arriving, true)); err != nil || len(in.arriving) > 0 {
-		return false, err
-	}
-	length, text := int(binary.LittleEndian.Uint32(in.letter)), in.annex
-	switch {
-	case text != nil:
-		defer r.release(text)
-		in.annex = nil
-	case envelopeBytes+length <= letterBytes:
-		text = in.letter[envelopeBytes:][:length]
-	default:
-		if in.annex, err = r.allocate(length); err != nil {
-			return false, err
-		}
-		return true, r.begin(&in.arriving, r.receive, in.annex, in.rank, r.firstTag+annexTag)
-	}
-	for reader := bytes.NewReader(text); reader.Len() > 0; {
-		f, err := process.ReadFrame(reader)
-		if err != nil {
-			return false, err
-		}
-		if r.me == 0 {
-			r.submit(f)
-		} else {
-			r.accept(f)
-		}
-	}
-	return true, nil
-}
-
-// watch tells the others if the neighbour has died. It tells rank 0 alone, unless
-// that is who.
-func (r *Room) watch() {
-	if r.neighbour == r.me || r.gone[r.neighbour] || r.leaving || time.Since(r.looked) < longestNap {
-		return
-	}
-	// Unlike a signal, this tells of one that the launcher has yet to reap.
-	_, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", r.cards[r.neighbour].Pid))
-	if r.looked = time.Now(); !errors.Is(err, os.ErrNotExist) {
-		return
-	}
-	f, to := process.Frame{From: r.neighbour, Kind: process.Gone, Payload: []byte("dead")}, []int{0} // so it wants no answer
-	if r.me == 0 {
-		r.submit(f)
-		return
-	}
-	if r.gone[r.neighbour] = true; r.neighbour == 0 {
-		to = nil
-		for rank, gone := range r.gone {
-			if !gone && rank != r.me {
-				to = append(to, rank)
-			}
-		}
-		r.accept(f)
-	}
-	r.post([]process.Frame{f}, to)
 }
 
 // work does all that can be done without waiting.

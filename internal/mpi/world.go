@@ -9,12 +9,9 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"slices"
 	"sync"
 	"time"
 	"unsafe"
-
-	"github.com/ebitengine/purego"
 
 	"github.com/weft/weft/internal/process"
 )
@@ -76,10 +73,10 @@ func start(job *process.Job) (*world, error) {
 	if err != nil {
 		return nil, err
 	}
-	const serialised = 2
+	const serialized = 2
 	var provided, rank, size int32
 	handlers := saveHandlers()
-	code := call(l.init, 0, 0, serialised, uintptr(unsafe.Pointer(&provided)))
+	code := call(l.init, 0, 0, serialized, uintptr(unsafe.Pointer(&provided)))
 	handlers.restore()
 	if code != 0 {
 		return nil, fmt.Errorf("%s (%s) failed to start, with error %d: %s", l.path, l.version, code, remedy)
@@ -99,68 +96,9 @@ func start(job *process.Job) (*world, error) {
 		}
 		return nil, fmt.Errorf("%s (%s) does not belong to the launcher: it makes this rank %d of %d, and the launcher rank %d of %d: %s",
 			l.path, l.version, rank, size, job.Rank, job.Size, advice)
-	case provided < serialised:
+	case provided < serialized:
 		return nil, fmt.Errorf("%s (%s) was built without threads: use one that has MPI_THREAD_SERIALIZED", l.path, l.version)
 	}
 	w := &world{library: l, me: job.Rank, ranks: job.Size}
 	return w, w.introduce()
-}
-
-// A transfer is a message on its way to or from a rank.
-type transfer struct {
-	request uintptr
-	rank    int
-}
-
-// invoke is for the holder of mu. It allocates nothing.
-func (w *world) invoke(f uintptr, args ...uintptr) error {
-	code, _, _ := purego.SyscallN(f, w.args[:copy(w.args[:], args)]...)
-	return w.check(int32(code))
-}
-
-// begin starts a send or a receive, and adds it to a list.
-func (w *world) begin(list *[]transfer, f uintptr, memory []byte, rank, tag int) error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	err := w.invoke(f, addressOf(memory), uintptr(len(memory)), w.bytes, uintptr(rank), uintptr(tag), w.world, uintptr(unsafe.Pointer(&w.request)))
-	if err == nil {
-		*list = append(*list, transfer{w.request, rank})
-	}
-	return broken(rank, err)
-}
-
-func broken(rank int, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("the connection to rank %d failed: %w", rank, err)
-}
-
-// poll drops the transfers that have ended from a list, and lets MPI work on all
-// others. With ordered, it looks no further than the first that has not.
-func (w *world) poll(list *[]transfer, ordered bool) (err error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	stop := false
-	*list = slices.DeleteFunc(*list, func(t transfer) bool {
-		if stop {
-			return false
-		}
-		w.request, w.flag = t.request, 0
-		err = broken(t.rank, w.invoke(w.test, uintptr(unsafe.Pointer(&w.request)), uintptr(unsafe.Pointer(&w.flag)), w.noStatus))
-		stop = err != nil || ordered && w.flag == 0
-		return err != nil || w.flag != 0
-	})
-	return err
-}
-
-// withdraw cancels receives, and reports whether they have all ended.
-func (w *world) withdraw(list *[]transfer) bool {
-	w.mu.Lock()
-	for _, t := range *list {
-		w.request = t.request
-		_ = w.invoke(w.cancel, uintptr(unsafe.Pointer(&w.request))) // then it does not end
-	}
-	w.mu.Unlock()
-	return w.poll(list, false) == nil && len(*list) == 0
 }

@@ -90,6 +90,9 @@ func (w *world) introduce() error {
 	}
 	place := func(rank int) []byte { return memory[rank*cardBytes:][:cardBytes] }
 	text, err := json.Marshal(own)
+	if err != nil {
+		return err
+	}
 	copy(place(w.me), append(text, bytes.Repeat([]byte(" "), cardBytes)...))
 	var pending []transfer
 	for rank := range w.ranks {
