@@ -81,7 +81,7 @@ func (f *generateFlags) run(c *cobra.Command, args []string) error {
 	return err
 }
 
-// measure times one batch as its callers see it.
+// measure times one batch.
 func (f *generateFlags) measure(ctx context.Context, m *models.Model, rng *rand.Rand) (speeds, error) {
 	requests := make([]models.Request, f.batch)
 	for i := range requests {
@@ -90,33 +90,51 @@ func (f *generateFlags) measure(ctx context.Context, m *models.Model, rng *rand.
 			requests[i].IDs[t] = rng.IntN(m.Vocabulary())
 		}
 	}
-	arrivals, errs := make([][]time.Duration, f.batch), make([]error, f.batch)
+	timings, errs := make([]requestTiming, f.batch), make([]error, f.batch)
 	var callers sync.WaitGroup
 	start := time.Now()
 	for i, request := range requests {
-		callers.Go(func() {
-			var stream *models.Stream
-			if stream, errs[i] = m.Generate(ctx, request); errs[i] != nil {
-				return
-			}
-			for range stream.Tokens() {
-				arrivals[i] = append(arrivals[i], time.Since(start))
-			}
-			_, errs[i] = stream.Result()
-		})
+		callers.Go(func() { timings[i], errs[i] = timeRequest(ctx, m, request, start) })
 	}
 	callers.Wait()
 	if err := cmp.Or(errs...); err != nil {
 		return speeds{}, err
 	}
-	var prefilled, end time.Duration
-	for _, times := range arrivals {
-		prefilled, end = max(prefilled, times[0]), max(end, times[len(times)-1])
+	return batchSpeeds(f.batch*f.promptTokens, timings), nil
+}
+
+type requestTiming struct {
+	arrivals []time.Duration // when its caller read each token
+	decode   time.Duration   // from its first token to its last, by the model's own clock
+}
+
+func timeRequest(ctx context.Context, m *models.Model, r models.Request, start time.Time) (t requestTiming, err error) {
+	stream, err := m.Generate(ctx, r)
+	if err != nil {
+		return t, err
 	}
-	decoded := 0
-	for _, times := range arrivals {
-		before, _ := slices.BinarySearch(times, prefilled+1)
-		decoded += len(times) - before
+	for range stream.Tokens() {
+		t.arrivals = append(t.arrivals, time.Since(start))
 	}
-	return speeds{rate(f.batch*f.promptTokens, prefilled), rate(decoded, end-prefilled)}, nil
+	result, err := stream.Result()
+	t.decode = result.Decode
+	return t, err
+}
+
+// batchSpeeds does not take the end of prefill from the first tokens' arrivals.
+// While the ranks hold every core a caller reads late, which would shorten the
+// decode. It counts back from the end, when the cores are free, by the shortest
+// decode: that of the last request to begin, which no prompt slowed.
+func batchSpeeds(promptTokens int, timings []requestTiming) speeds {
+	steps := len(timings[0].arrivals) - 1
+	end, decode := time.Duration(0), timings[0].decode
+	for _, t := range timings {
+		end, decode = max(end, t.arrivals[steps]), min(decode, t.decode)
+	}
+	prefilled, decoded := end-decode, 0
+	for _, t := range timings {
+		before, _ := slices.BinarySearch(t.arrivals[1:], prefilled+1)
+		decoded += steps - before
+	}
+	return speeds{rate(promptTokens, prefilled), rate(max(decoded, steps), decode)}
 }
