@@ -29,11 +29,12 @@ func TestByteOrderMarks(t *testing.T) {
 // FuzzRead checks that a file with no mark is read as it is, or refused at the
 // line of its first byte that is not UTF-8.
 func FuzzRead(f *testing.F) {
-	for _, contents := range []string{"", "a", "\ufffd\n\xe9", "\n\xe4\xb8", strings.Repeat("世\n", 5000), strings.Repeat("世\n", 5000) + "\xff\n"} {
-		f.Add(contents)
+	for _, contents := range []string{"", "a", "\ufffd\n\xe9", "\n\xe4\xb8", "世\n\xff\n"} {
+		f.Add(uint16(0), contents)
+		f.Add(uint16(4092), contents) // across the end of the decoder's buffer
 	}
-	f.Fuzz(func(t *testing.T, contents string) {
-		contents = " " + contents[:min(len(contents), 1<<16)]
+	f.Fuzz(func(t *testing.T, blankLines uint16, contents string) {
+		contents = " " + strings.Repeat("\n", int(blankLines)) + contents[:min(len(contents), 1<<16)]
 		text, err := read(t, contents)
 		for i, line := range strings.Split(contents, "\n") {
 			if !utf8.ValidString(line) {
