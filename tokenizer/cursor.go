@@ -117,9 +117,11 @@ func decodeList[T any](c *cursor, key string) (list []T) {
 	if c.peek() != '[' {
 		c.expected(fmt.Sprintf("a list for %q", key))
 	}
+	start := c.at
 	c.list('[', ']', func() {
 		list = append(list, *new(T))
 		c.decode(key, &list[len(list)-1])
+		c.within(c.at-start, maxConfigBytes, "bytes in a list of tokens")
 	})
 	return list
 }

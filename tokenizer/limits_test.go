@@ -18,6 +18,7 @@ func TestOversizedDefinitionsAreRefused(t *testing.T) {
 		"1048576 merges":                     `{"model":{"merges":[` + strings.Repeat(`" ",`, maxMerges+1),
 		"added tokens have more":             `{` + model + `,"added_tokens":[` + strings.Repeat(long, maxAddedBytes/maxStringBytes+1) + `{}]}`,
 		`"decoder": json: cannot`:            `{"decoder":{"start":` + strings.Repeat("9", 1000) + `}}`,
+		"bytes in a list of tokens":          `{"added_tokens":[{}` + strings.Repeat(" ", maxConfigBytes) + `,{}]}`,
 		"second vocab":                       `{` + model + `,` + model + `}`,
 		`found "01`:                          `{"model":{"vocab":{"a":01}}}`,
 		`a list for "added_tokens"`:          `{"added_tokens":{}}`,

@@ -119,6 +119,8 @@ SYNTAX = {
     "{% for i in range(2) %}{{ x }}{{ y }}{% set x = 7 %}{% set y %}y{% endset %}{% endfor %}{{ x }}{% endfor %}{{ x }}",
     "loop control": "{% for i in range(9, 0, -2) %}{% if i == 7 %}{% continue %}{% elif i == 3 %}{% break %}{% endif %}{{ i }}"
     "{% endfor %}{% for i in [] %}{% else %}none{% endfor %}{% for k, v in messages[0].items() %}{{ k }}={{ v }}{% endfor %}",
+    "what a loop runs over": "{% for c in 'a' ~ 'é' if c != 'a' %}{{ c }}{% endfor %}{% for i in ([1] if nope else [2]) + [3] if i in [2] %}{{ i }}"
+    "{% endfor %}{% for i in nope %}?{% endfor %}{% for k in {'k': 1} %}{{ k }}{% endfor %}{% for i in (4, 5) | reverse %}{{ i }}{% endfor %}",
     "macros": "{% macro down(n, sep='-') %}{{ n }}{% if n %}{{ sep }}{{ down(n - 1) }}{% endif %}{% endmacro %}{{ down(3, sep='+') }}"
     "{% macro box() %}[{{ caller() }}]{% endmacro %}{% call box() %}in{% endcall %}{% filter upper %}up{% endfilter %}",
     "products": "{{ 'ab' * 2 }} {{ 2 * 'c' * 2 }} {{ 1 + 2 * -3 }} {{ 7 // 2 * 2 }} {{ 7 % 4 * 2 }} {{ 2 * 5 % 3 }} "

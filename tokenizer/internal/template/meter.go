@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/ardanlabs/jinja"
 )
@@ -20,8 +21,9 @@ type meter struct {
 }
 
 var (
-	errTooDeep = fmt.Errorf("it nested deeper than the limit of %d", maxDepth)
-	nothing    = jinja.NewString("")
+	errTooDeep      = fmt.Errorf("it nested deeper than the limit of %d", maxDepth)
+	errTooManySteps = fmt.Errorf("it took more than the limit of %d steps", maxSteps)
+	nothing         = jinja.NewString("")
 )
 
 // functions returns what a rewritten template calls. Each call is a step.
@@ -36,7 +38,7 @@ func (m *meter) functions() map[string]function {
 	}
 	all := map[string]function{
 		"step": nest(0), "enter": nest(1), "leave": nest(-1), "write": m.write, "store": m.store, "trim": m.trim, "copy": m.copy,
-		"times": m.times, "operand": m.operand, "grow": m.grow, "map": mapAttribute, "format": m.format, "split": m.split,
+		"each": each, "times": m.times, "operand": m.operand, "grow": m.grow, "map": mapAttribute, "format": m.format, "split": m.split,
 	}
 	maps.Copy(all, methods)
 	for name, f := range all {
@@ -48,7 +50,7 @@ func (m *meter) functions() map[string]function {
 func (m *meter) counted(f function) function {
 	return func(args []jinja.Value, named keywords) (jinja.Value, error) {
 		if m.steps++; m.steps > maxSteps {
-			return nothing, fmt.Errorf("it took more than the limit of %d steps", maxSteps)
+			return nothing, errTooManySteps
 		}
 		if time.Now().After(m.deadline) {
 			return nothing, fmt.Errorf("it ran longer than the limit of %v", maxTime)
@@ -86,6 +88,15 @@ func (m *meter) store(args []jinja.Value, _ keywords) (jinja.Value, error) {
 		owner = args[1].AsDict()
 	}
 	return args[0], m.measure(args[0], owner, 0, new(int))
+}
+
+// each checks what a loop runs over. The engine makes a list of a string's
+// characters before the first round can be counted.
+func each(args []jinja.Value, _ keywords) (jinja.Value, error) {
+	if args[0].IsString() && utf8.RuneCountInString(args[0].AsString()) > maxSteps {
+		return nothing, errTooManySteps
+	}
+	return args[0], nil
 }
 
 // itemBytes is about the memory that a value takes in a list.

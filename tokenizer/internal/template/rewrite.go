@@ -57,11 +57,12 @@ func (r *rewriter) statement(tokens []string) error {
 	switch tokens[0] {
 	case "for":
 		in := slices.Index(tokens, "in")
-		if in < 0 || tokens[len(tokens)-1] == "recursive" {
+		end := conditionStart(tokens, in+1)
+		if in < 0 || end == in+1 || tokens[len(tokens)-1] == "recursive" {
 			return errors.New("only loops of the form `for x in y` are supported")
 		}
 		r.loops = append(r.loops, loop{len(r.out), slices.Clone(tokens[1:in])})
-		r.tag(spell(tokens))
+		r.tag(fmt.Sprintf("%s %seach((%s)) %s", spell(tokens[:in+1]), own, spell(tokens[in+1:end]), spell(tokens[end:])))
 		r.call("step", "")
 	case "endfor":
 		r.loops = r.loops[:max(0, len(r.loops)-1)]
@@ -90,6 +91,14 @@ func (r *rewriter) statement(tokens []string) error {
 		r.tag(spell(tokens))
 	}
 	return nil
+}
+
+// conditionStart returns the index of a loop's own if, or the end if it has none.
+func conditionStart(tokens []string, i int) int {
+	for depth := 0; i < len(tokens) && (depth > 0 || tokens[i] != "if"); i++ {
+		depth += nesting(tokens[i])
+	}
+	return i
 }
 
 func (r *rewriter) set(tokens []string) error {

@@ -25,6 +25,8 @@ func TestFaultsAreNamed(t *testing.T) {
 	for source, want := range map[string]string{
 		"{% set r = range(9999) %}{% for i in r %}{% for j in r %}{% endfor %}{% endfor %}": "it took more than the limit of 1048576 steps",
 		"{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}":                                   "nested deeper",
+		"{% for c in 'a' * 4000000 %}{% break %}{% endfor %}":                               "1048576 steps",
+		"{% for c in if true %}{% endfor %}":                                                "only loops",
 		"{% macro f(x=f()) %}{% endmacro %}{{ f() }}":                                       "default value",
 		ns + "{% for i in range(99) %}{% set ns.v = ns.v + ns.v %}{% endfor %}":             "made more than",
 		ns + "{% for i in range(99) %}{% set ns.v = [ns.v] %}{% endfor %}":                  "nested deeper",
