@@ -24,7 +24,7 @@ func Load(ctx context.Context, name string, opt Options) (_ *Model, err error) {
 		return nil, err
 	}
 	opt.Mesh.Trace = opt.Trace != nil
-	// The mesh comes first: a missing GPU should not cost a download.
+	// The mesh and its settings come first: a missing GPU should not cost a download.
 	ranks, err := mesh.Open(ctx, opt.Mesh)
 	if err != nil {
 		return nil, err
@@ -36,6 +36,9 @@ func Load(ctx context.Context, name string, opt Options) (_ *Model, err error) {
 			err = errors.Join(err, ranks.Close())
 		}
 	}()
+	if err := ranks.Do(ctx, func(r *mesh.Rank) error { ccl.SetDefaults(r, opt.Collectives); return nil }); err != nil {
+		return nil, err
+	}
 	dir, err := hub.Fetch(ctx, name, hub.Options{SkipWeights: opt.RandomWeights, Accept: hasFamily, Progress: opt.Progress})
 	if err != nil {
 		return nil, err
@@ -80,7 +83,6 @@ func loadWorkers(ctx context.Context, ranks *mesh.Mesh, ckpt *checkpoint.Checkpo
 	}
 	workers := make([]*worker, ranks.Size())
 	return workers, ranks.Do(ctx, func(r *mesh.Rank) error {
-		ccl.SetDefaults(r, opt.Collectives)
 		network, err := build(r, ckpt, opt.Precision)
 		if err != nil {
 			return err

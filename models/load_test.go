@@ -15,6 +15,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/weft/weft/ccl"
 	"github.com/weft/weft/internal/meshtest"
 	"github.com/weft/weft/mesh"
 	"github.com/weft/weft/models"
@@ -105,4 +106,11 @@ func TestAnUnsupportedModelCostsNoDownload(t *testing.T) {
 		require.ErrorContains(t, err, want)
 		require.Zero(t, asked.Load())
 	}
+}
+
+func TestImpossibleCollectivesCostNoDownload(t *testing.T) {
+	asked := serve(t, folder("llama"))
+	_, err := models.Load(t.Context(), "weft/tiny", models.Options{Collectives: ccl.Defaults{Wire: ccl.Q8, Algorithm: ccl.Ring}})
+	require.ErrorContains(t, err, "q8 runs as two-shot")
+	require.Zero(t, asked.Load())
 }

@@ -18,15 +18,20 @@ type Message struct {
 	// Role is usually "system", "user" or "assistant".
 	Role    string
 	Content string
+
+	_ incomparable
 }
+
+// incomparable forbids ==, which a later list of tools or of their calls would break.
+type incomparable [0]func()
 
 // ChatOptions adjusts [Tokenizer.RenderChat] and [Tokenizer.EncodeChat].
 type ChatOptions struct {
-	_ [0]func() // forbids ==, which a later list, such as of tools, would break
-
 	// NoGenerationPrompt leaves out the opening of the model's reply, as for
 	// scoring a finished chat. To the template, add_generation_prompt is false.
 	NoGenerationPrompt bool
+
+	_ incomparable
 }
 
 type chatTemplate struct {
@@ -94,7 +99,7 @@ func (t *Tokenizer) RenderChat(messages []Message, opt ChatOptions) (string, err
 	}
 	in := template.Input{Tokens: t.chat.tokens, GenerationPrompt: !opt.NoGenerationPrompt, Now: time.Now()}
 	for _, m := range messages {
-		in.Messages = append(in.Messages, template.Message(m))
+		in.Messages = append(in.Messages, template.Message{Role: m.Role, Content: m.Content})
 	}
 	var text string
 	compiled, err := t.chat.compiled()

@@ -128,7 +128,7 @@ func TestClassSuppliesUnstatedTokens(t *testing.T) {
 		"tokenizer_config.json": `{"tokenizer_class": "LlamaTokenizerFast", "unk_token": null, "chat_template": "{{ bos_token }},{{ unk_token }}"}`,
 	}.write(t))
 	require.NoError(t, err)
-	text, err := tok.RenderChat([]Message{{"user", ""}}, ChatOptions{})
+	text, err := tok.RenderChat([]Message{{Role: "user", Content: ""}}, ChatOptions{})
 	require.NoError(t, err)
 	assert.Equal(t, "<s>,", text)
 }
@@ -147,7 +147,7 @@ func TestBrokenTemplateFailsOnlyChats(t *testing.T) {
 		assert.True(t, tok.HasChatTemplate())
 		_, err = tok.Encode("Hello", EncodeOptions{})
 		assert.NoError(t, err)
-		_, err = tok.EncodeChat([]Message{{"user", "Hello"}}, ChatOptions{})
+		_, err = tok.EncodeChat([]Message{{Role: "user", Content: "Hello"}}, ChatOptions{})
 		assert.ErrorContains(t, err, c.file)
 		assert.ErrorContains(t, err, c.want)
 	}
@@ -156,7 +156,7 @@ func TestBrokenTemplateFailsOnlyChats(t *testing.T) {
 func TestBadCalls(t *testing.T) {
 	tok := load(t, "gpt2")
 	assert.False(t, tok.HasChatTemplate())
-	_, err := tok.RenderChat([]Message{{"user", "Hello"}}, ChatOptions{})
+	_, err := tok.RenderChat([]Message{{Role: "user", Content: "Hello"}}, ChatOptions{})
 	assert.ErrorContains(t, err, "no chat template")
 	_, err = load(t, "smollm2").RenderChat(nil, ChatOptions{})
 	assert.ErrorContains(t, err, "at least one message")

@@ -192,7 +192,7 @@ func TestChatHasOneBeginToken(t *testing.T) {
 		begin, err := tok.Encode("", EncodeOptions{})
 		require.NoError(t, err)
 		require.Len(t, begin, 1, family)
-		ids, err := tok.EncodeChat([]Message{{"user", "Hello"}}, ChatOptions{})
+		ids, err := tok.EncodeChat([]Message{{Role: "user", Content: "Hello"}}, ChatOptions{})
 		require.NoError(t, err)
 		assert.Equal(t, begin[0], ids[0], family)
 		assert.NotContains(t, ids[1:], begin[0], family)

@@ -84,7 +84,7 @@ func generate(b *testing.B, m *models.Model, batch, prompt, tokens int) (prefill
 	return prefill, float64(len(later)) / (slices.Max(later) - prefill).Seconds()
 }
 
-// BenchmarkGenerate times models as weft bench generate does, but loads each once.
+// BenchmarkGenerate loads each model once, and times tokens as their callers read them.
 func BenchmarkGenerate(b *testing.B) {
 	need.GPU(b)
 	const prompt, batch = 2048, 32

@@ -5,6 +5,7 @@
 package library
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -34,7 +35,7 @@ func Open(paths ...string) (*Library, error) {
 		}
 		failures = append(failures, err.Error())
 	}
-	return nil, fmt.Errorf("%s", strings.Join(failures, "; "))
+	return nil, errors.New(strings.Join(failures, "; "))
 }
 
 // Toolkit lists where one of the CUDA toolkit's libraries may be, best first.
