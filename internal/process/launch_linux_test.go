@@ -55,7 +55,7 @@ func TestBoundRanksShareNoCore(t *testing.T) {
 	t.Setenv("GOMAXPROCS", fmt.Sprint(runtime.NumCPU()))
 	var out meshtest.Output
 	require.NoError(t, process.Launch(process.Options{Ranks: 2, Bind: true, Stdout: &out, Command: script(
-		`echo $GOMAXPROCS $(sed -n 's/^Cpus_allowed://p' /proc/self/status | tr -d ,)`)}))
+		`while read -r key mask; do if [ "$key" = Cpus_allowed: ]; then echo $GOMAXPROCS $mask | tr -d ,; fi; done </proc/self/status`)}))
 	all := new(big.Int)
 	for _, line := range lines(strings.NewReader(out.String()), 2) {
 		threads, mask := 0, new(big.Int)
