@@ -41,7 +41,7 @@ def copy(runs):
         return {"GB/s": 2e-3 * source.nbytes / microseconds(lambda: target.copy_(source), runs)}
 
 
-def add_norm_quantise(x, residual, weight):
+def add_norm_quantize(x, residual, weight):
     total = x + residual
     wide = total.float()
     y = (wide * torch.rsqrt(wide.square().mean(-1, keepdim=True) + 1e-5) * weight).to(x.dtype).float()
@@ -51,10 +51,10 @@ def add_norm_quantise(x, residual, weight):
 
 def norm(runs):
     inputs = [torch.randn(shape, device="cuda", dtype=torch.bfloat16) for shape in [(8192, 8192), (8192, 8192), (8192,)]]
-    plain = torch.compile(add_norm_quantise)
+    plain = torch.compile(add_norm_quantize)
     plain(*inputs)
     with turn():
-        tuned = torch.compile(add_norm_quantise, mode="max-autotune-no-cudagraphs")  # which needs the card to itself
+        tuned = torch.compile(add_norm_quantize, mode="max-autotune-no-cudagraphs")  # which needs the card to itself
         return {"us": min(microseconds(lambda: call(*inputs), runs) for call in (plain, tuned))}
 
 

@@ -42,7 +42,7 @@ type work struct {
 const (
 	softmaxOps    = 5
 	activationOps = 4
-	quantiseOps   = 2
+	quantizeOps   = 2
 )
 
 var normOps = [...]int{device.RMSNorm: 5, device.LayerNorm: 8}
@@ -210,7 +210,7 @@ func rowWork(r *device.Rows, rows int) work {
 	w.bytes = n*float64(r.Residual.Type.Size()+r.NewResidual.Type.Size()) +
 		product(min(rows, 1), r.Width, r.Weight.Type.Size()+r.Bias.Type.Size())
 	if q := r.Quant; q.Present() {
-		w.vector += quantiseOps * n
+		w.vector += quantizeOps * n
 		w.bytes += product(rows, q.Scales(r.Width), q.ScaleType().Size())
 	}
 	return w

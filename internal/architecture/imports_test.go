@@ -46,7 +46,7 @@ var rows = [][]string{
 	{"dtype"},
 	{"internal/hub"},
 	{"internal/safetensors"},
-	{"internal/npy", "internal/textfile", "internal/process", "internal/need"},
+	{"internal/dl", "internal/npy", "internal/textfile", "internal/process", "internal/need"},
 }
 
 // place finds a package's row, and the name there that covers it.

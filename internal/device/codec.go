@@ -15,8 +15,8 @@ package device
 //
 // A tile of such a move starts on a block, and the last block may be short. The
 // move has no Rows, none of its operands has a Run, and it never has a codec on
-// both sides with only one source. Its plain operands are in no slot. How a
-// tile's blocks lie within [Codec.Bytes] is the back end's own affair.
+// both sides with only one source. How a tile's blocks lie within [Codec.Bytes] is
+// the back end's own affair.
 type Codec uint8
 
 // BlockValues is the number of values that share a scale.

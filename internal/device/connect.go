@@ -39,7 +39,7 @@ func (c *connected) Download(dst []byte, src Ptr) error { return c.cause(c.Devic
 
 // cause picks among the faults of both. An aborted wait gives way to any other.
 func (c *connected) cause(own error) (aborted error) {
-	for _, err := range [...]error{own, c.network.Err(), c.fault} {
+	for _, err := range [...]error{own, c.fault} {
 		if err != nil && !IsAborted(err) {
 			return err
 		}

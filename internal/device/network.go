@@ -2,7 +2,6 @@ package device
 
 import (
 	"slices"
-	"sync/atomic"
 )
 
 // Cross hands a batch of parcels to the network between hosts, and then holds
@@ -41,24 +40,17 @@ type Network interface {
 	// over: a transfer that was given up may still write, and a network card may
 	// remember pages that have since been unmapped.
 	Space() Ptr
-	// Run runs op, or queues it on the device.
+	// Run runs op. After a fault it is not called again.
 	Run(op *Cross) error
-	// Err is the fault of a Cross that Run had only queued.
-	Err() error
 	Close() error
 }
 
 // Queue is a device whose queue a [Network] can put its own kernels on.
 type Queue interface {
 	Device
-	// Stream is the queue's handle. Run a [Zero] after anything put there, so
-	// that the device's next kernel does not start early.
+	// Stream is the queue's handle. Sync after anything put there: the device's
+	// next kernel may start before the last has ended.
 	Stream() uintptr
 	// Aside runs f on another thread, from which it too can reach the device.
 	Aside(f func() error) error
-	// Pin returns zeroed host memory that ops can write, until it is freed.
-	Pin() (flags *Flags, free func() error, err error)
 }
-
-// Flags is words by which the host follows a [Queue].
-type Flags [1024]atomic.Uint64

@@ -9,8 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ebitengine/purego"
 	"golang.org/x/sys/unix"
+
+	"github.com/weft/weft/internal/dl"
 )
 
 // leaveLauncher tells the launcher that this process may now exit.
@@ -45,12 +46,12 @@ func unlinkSegments() {
 func endPMIx() (ended bool) {
 	// Open MPI may have a copy of PMIx inside it, whose names it has changed.
 	for _, prefix := range []string{"", "OPAL_MCA_PMIX3X_", "OPAL_MCA_PMIX4X_"} {
-		started, _ := purego.Dlsym(purego.RTLD_DEFAULT, prefix+"PMIx_Initialized")
-		finalize, _ := purego.Dlsym(purego.RTLD_DEFAULT, prefix+"PMIx_Finalize")
+		var started, finalize dl.Func
+		found := dl.Global.Bind(map[string]*dl.Func{prefix + "PMIx_Initialized": &started, prefix + "PMIx_Finalize": &finalize}) == nil
 		// It counts how often it was started, and the last to end it disconnects.
-		for started != 0 && finalize != 0 && call(started)&0xff != 0 {
+		for found && started.Call()&0xff != 0 {
 			ended = true
-			if call(finalize, 0, 0) != 0 {
+			if int32(finalize.Call(0, 0)) != 0 {
 				break
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"unsafe"
 
 	"github.com/weft/weft/internal/device"
+	"github.com/weft/weft/internal/dl"
 )
 
 // Network implements [device.Network] for memory on the host.
@@ -44,9 +45,6 @@ func (r *Room) Connect(spaceBytes int, control *device.Control, tally *Tally, ti
 // Space implements [device.Network].
 func (n *Network) Space() device.Ptr { return device.Ptr(addressOf(n.space)) }
 
-// Err implements [device.Network].
-func (*Network) Err() error { return nil }
-
 // Run implements [device.Network]. Parcels leave right behind the greeting, so it
 // costs no trip of its own.
 func (n *Network) Run(op *device.Cross) error {
@@ -59,7 +57,7 @@ func (n *Network) Run(op *device.Cross) error {
 	if last := len(n.spare) - 1; last >= 0 {
 		batch, n.spare = n.spare[last], n.spare[:last]
 	}
-	begin := func(list *[]transfer, f uintptr, memory []byte, rank, tag int) {
+	begin := func(list *[]transfer, f dl.Func, memory []byte, rank, tag int) {
 		if n.err == nil {
 			n.err = r.begin(list, f, memory, rank, r.firstTag+tag)
 		}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/ebitengine/purego"
+	"github.com/weft/weft/internal/dl"
 )
 
 // A transfer is a message on its way to or from a rank.
@@ -17,13 +17,10 @@ type transfer struct {
 }
 
 // invoke is for the holder of mu. It allocates nothing.
-func (w *world) invoke(f uintptr, args ...uintptr) error {
-	code, _, _ := purego.SyscallN(f, w.args[:copy(w.args[:], args)]...)
-	return w.check(int32(code))
-}
+func (w *world) invoke(f dl.Func, args ...uintptr) error { return w.check(w.caller.Call(&f, args...)) }
 
 // begin starts a send or a receive, and adds it to a list.
-func (w *world) begin(list *[]transfer, f uintptr, memory []byte, rank, tag int) error {
+func (w *world) begin(list *[]transfer, f dl.Func, memory []byte, rank, tag int) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	err := w.invoke(f, addressOf(memory), uintptr(len(memory)), w.bytes, uintptr(rank), uintptr(tag), w.world, uintptr(unsafe.Pointer(&w.request)))

@@ -13,6 +13,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/weft/weft/internal/dl"
 	"github.com/weft/weft/internal/process"
 )
 
@@ -25,7 +26,7 @@ type world struct {
 
 	// mu serialises MPI's calls, and guards what they are pointed to.
 	mu      sync.Mutex
-	args    [8]uintptr
+	caller  dl.Caller
 	request uintptr // MPICH's takes only its first four bytes
 	flag    int32
 	rooms   int
@@ -76,19 +77,19 @@ func start(job *process.Job) (*world, error) {
 	const serialized = 2
 	var provided, rank, size int32
 	handlers := saveHandlers()
-	code := call(l.init, 0, 0, serialized, uintptr(unsafe.Pointer(&provided)))
+	code := int32(l.init.Call(0, 0, serialized, uintptr(unsafe.Pointer(&provided))))
 	handlers.restore()
 	if code != 0 {
 		return nil, fmt.Errorf("%s (%s) failed to start, with error %d: %s", l.path, l.version, code, remedy)
 	}
-	err = cmp.Or(job.Take(), l.check(call(l.setHandler, l.world, l.errorsReturn)),
-		l.check(call(l.rank, l.world, uintptr(unsafe.Pointer(&rank)))), l.check(call(l.size, l.world, uintptr(unsafe.Pointer(&size)))))
+	err = cmp.Or(job.Take(), l.check(l.setHandler.Call(l.world, l.errorsReturn)),
+		l.check(l.rank.Call(l.world, uintptr(unsafe.Pointer(&rank)))), l.check(l.size.Call(l.world, uintptr(unsafe.Pointer(&size)))))
 	switch {
 	case err != nil:
 		return nil, err
 	case int(size) != job.Size || int(rank) != job.Rank:
 		if size == 1 {
-			call(l.finalize) // it has nobody to wait for, and may have started a daemon
+			l.finalize.Call() // it has nobody to wait for, and may have started a daemon
 		}
 		advice := remedy
 		if os.Getenv("SLURM_STEP_ID") != "" {

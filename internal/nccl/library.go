@@ -9,7 +9,7 @@ import (
 	"runtime"
 	"unsafe"
 
-	"github.com/weft/weft/internal/device/cuda/library"
+	"github.com/weft/weft/internal/dl"
 )
 
 // variable names the library.
@@ -21,20 +21,20 @@ const remedy = "install NCCL 2.14 or later, and add its folder to LD_LIBRARY_PAT
 type Library struct {
 	Path, Version string
 
-	newID, join, abort, send, receive     library.Func
-	beginGroup, endGroup                  library.Func
-	asyncError, errorString, errorDetails library.Func
+	newID, join, abort, send, receive     dl.Func
+	beginGroup, endGroup                  dl.Func
+	asyncError, errorString, errorDetails dl.Func
 }
 
 // Load opens the library.
 func Load() (*Library, error) {
-	file, err := library.Open(cmp.Or(os.Getenv(variable), "libnccl.so.2"))
+	file, err := dl.Open(cmp.Or(os.Getenv(variable), "libnccl.so.2"))
 	if err != nil {
 		return nil, fmt.Errorf("GPUs on several hosts need NCCL (%w): %s", err, remedy)
 	}
 	l := &Library{Path: file.Path}
-	var version library.Func
-	if file.Bind(map[string]*library.Func{"ncclGetVersion": &version}) != nil {
+	var version dl.Func
+	if file.Bind(map[string]*dl.Func{"ncclGetVersion": &version}) != nil {
 		return nil, fmt.Errorf("%s is not NCCL: %s", file.Path, remedy)
 	}
 	var code int32
@@ -42,7 +42,7 @@ func Load() (*Library, error) {
 	if l.Version = fmt.Sprintf("%d.%d.%d", code/10000, code/100%100, code%100); code/10000 != 2 || code < 21400 {
 		return nil, fmt.Errorf("%s has NCCL's version code %d, which is not known to work: %s", file.Path, code, remedy)
 	}
-	if err := file.Bind(map[string]*library.Func{
+	if err := file.Bind(map[string]*dl.Func{
 		"ncclGetUniqueId": &l.newID, "ncclCommInitRank": &l.join, "ncclCommAbort": &l.abort, "ncclSend": &l.send, "ncclRecv": &l.receive,
 		"ncclGroupStart": &l.beginGroup, "ncclGroupEnd": &l.endGroup,
 		"ncclCommGetAsyncError": &l.asyncError, "ncclGetErrorString": &l.errorString, "ncclGetLastError": &l.errorDetails,

@@ -6,12 +6,11 @@ import (
 	"cmp"
 	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 	"unsafe"
 
 	"github.com/weft/weft/internal/device"
-	"github.com/weft/weft/internal/device/cuda/library"
+	"github.com/weft/weft/internal/dl"
 )
 
 // Config is what a rank is connected with.
@@ -34,19 +33,13 @@ type network struct {
 	*Library
 	Config
 	space  device.Ptr
-	caller library.Caller
+	caller dl.Caller
 
-	// Batch i is queued while flag i is set; the op after it clears that.
-	flags         *device.Flags
-	freeFlags     func() error
-	batches       [len(device.Flags{})]*device.Cross
-	queued, ended atomic.Uint64
-
-	busy  sync.Mutex // held while the rank is inside NCCL
-	comm  uintptr
-	fault atomic.Pointer[error] // set before comm is aborted
-	wake  chan struct{}
-	done  chan struct{} // the watchdog has ended
+	busy sync.Mutex // held while the rank is inside NCCL
+	comm uintptr
+	trip trip
+	wake chan struct{}
+	done chan struct{} // the watchdog has ended
 }
 
 // Connect returns the rank's network. All ranks call it at once.
@@ -56,11 +49,8 @@ func (l *Library) Connect(c Config) (device.Network, error) {
 	if n.space, err = c.Queue.Alloc(c.SpaceBytes); err != nil {
 		return nil, err
 	}
-	if n.flags, n.freeFlags, err = c.Queue.Pin(); err != nil {
-		return nil, err
-	}
 	if n.comm, err = n.start(); err != nil {
-		return nil, errors.Join(err, n.freeFlags())
+		return nil, err
 	}
 	go func() {
 		defer close(n.done)
@@ -102,13 +92,6 @@ func (n *network) start() (uintptr, error) {
 
 func (n *network) Space() device.Ptr { return n.space }
 
-func (n *network) Err() error {
-	if err := n.fault.Load(); err != nil {
-		return *err
-	}
-	return nil
-}
-
 // Run ignores op.Behind: a stream runs one thing at a time. It waits for the queue
 // on both sides of a batch, because a stream carries on after a fault. NCCL would
 // send what a failed kernel never wrote, and the next kernel would hand this host
@@ -121,34 +104,16 @@ func (n *network) Run(op *device.Cross) error {
 	if err := n.Queue.Sync(); err != nil {
 		return err
 	}
-	if err := n.enqueue(op); err != nil {
-		return err
-	}
-	err := n.Queue.Sync()
-	return cmp.Or(n.Err(), err)
+	err := cmp.Or(n.enqueue(op), n.Queue.Sync())
+	return cmp.Or(n.end(), err)
 }
 
 func (n *network) enqueue(op *device.Cross) error {
-	for n.queued.Load()-n.ended.Load() == uint64(len(n.batches)) && n.Err() == nil {
-		time.Sleep(time.Millisecond)
-	}
 	n.busy.Lock()
 	defer n.busy.Unlock()
-	if err := n.Err(); err != nil {
-		return err
-	}
-	// The watchdog learns of it first, since NCCL may wait here to connect a pair.
-	i := n.queued.Load() % uint64(len(n.batches))
-	n.batches[i] = op
-	n.flags[i].Store(1)
-	n.queued.Add(1)
-	select {
-	case n.wake <- struct{}{}:
-	default:
-	}
-
+	n.begin(op) // first, since NCCL may wait here to connect a pair
 	err := n.check(n.caller.Call(&n.beginGroup))
-	queue := func(f *library.Func, parcels []device.Parcel) {
+	queue := func(f *dl.Func, parcels []device.Parcel) {
 		const bytes = 1 // ncclUint8
 		for _, p := range parcels {
 			if err == nil {
@@ -158,17 +123,11 @@ func (n *network) enqueue(op *device.Cross) error {
 	}
 	queue(&n.send, op.Sends)
 	queue(&n.receive, op.Receives)
-	err = errors.Join(err, n.check(n.caller.Call(&n.endGroup)))
-	n.Queue.Run(&device.Zero{Dst: device.Ptr(uintptr(unsafe.Pointer(&n.flags[i]))), Bytes: 8})
-	if fault := n.Err(); fault != nil {
-		return fault
-	}
-	return err
+	return errors.Join(err, n.check(n.caller.Call(&n.endGroup)))
 }
 
 func (n *network) Close() error {
 	close(n.wake)
 	<-n.done
-	_ = n.Queue.Sync() // the last flag is cleared; a fault has been reported
-	return errors.Join(n.freeFlags(), n.Greeter.Close())
+	return n.Greeter.Close()
 }

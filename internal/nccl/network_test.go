@@ -13,7 +13,7 @@ import (
 
 	"github.com/weft/weft/internal/device"
 	"github.com/weft/weft/internal/device/cpu"
-	"github.com/weft/weft/internal/device/cuda/library"
+	"github.com/weft/weft/internal/dl"
 	"github.com/weft/weft/internal/nccl"
 	"github.com/weft/weft/internal/need"
 )
@@ -39,14 +39,14 @@ func TestLibrariesThatWillNotDo(t *testing.T) {
 	require.ErrorContains(t, err, "libm.so.6 is not NCCL")
 }
 
-// queue is a CPU in a GPU's place. With no stream it runs nothing, and once it has
-// been given work it is held up until the communicator is aborted.
+// queue is a CPU in a GPU's place. With no stream a batch never arrives, and holds
+// the queue up until the communicator is aborted.
 type queue struct {
 	device.Device
 	stream uintptr
 	fault  error
-	aborts library.Func
-	held   bool
+
+	aborts, held dl.Func // of the mock
 
 	// backlog is how long the work that is already queued takes. Ops wait behind it.
 	backlog time.Duration
@@ -54,12 +54,9 @@ type queue struct {
 }
 
 func (q *queue) Run(op device.Op) {
-	switch {
-	case q.stream == 0:
-		q.held = true
-	case q.backlog > 0:
+	if q.backlog > 0 {
 		q.behind = append(q.behind, op)
-	default:
+	} else {
 		q.Device.Run(op)
 	}
 }
@@ -70,7 +67,7 @@ func (q *queue) Sync() error {
 		q.Device.Run(op)
 	}
 	q.backlog, q.behind = 0, nil
-	for q.held && int32(q.aborts.Call()) == 0 {
+	for int32(q.held.Call()) != 0 {
 		time.Sleep(time.Millisecond)
 	}
 	return q.fault
@@ -79,10 +76,6 @@ func (q *queue) Sync() error {
 func (q *queue) Stream() uintptr { return q.stream }
 
 func (*queue) Aside(f func() error) error { return f() }
-
-func (*queue) Pin() (*device.Flags, func() error, error) {
-	return new(device.Flags), func() error { return nil }, nil
-}
 
 type agreeable struct{ device.Network }
 
@@ -93,9 +86,9 @@ func (agreeable) Close() error { return nil }
 // connect completes q with a CPU, and connects it to a mock of its own. When the
 // test ends, closing must abort the communicator, once.
 func connect(t *testing.T, q *queue, timeout time.Duration) (d device.Device, space device.Ptr, control *device.Control) {
-	mock, err := library.Open(useMock(t, 22803))
+	mock, err := dl.Open(useMock(t, 22803))
 	require.NoError(t, err)
-	require.NoError(t, mock.Bind(map[string]*library.Func{"mockAborts": &q.aborts}))
+	require.NoError(t, mock.Bind(map[string]*dl.Func{"mockAborts": &q.aborts, "mockHeld": &q.held}))
 	l, err := nccl.Load()
 	require.NoError(t, err)
 	require.Equal(t, "2.28.3", l.Version)
@@ -140,7 +133,7 @@ func TestBatchesOnAMock(t *testing.T) {
 			got := make([]byte, 5)
 			control.Abort.Store(c.abort)
 			d.Upload(space.Add(2), []byte("weft"))
-			for range 3 * len(device.Flags{}) { // so that the ring of flags comes round
+			for range 1000 {
 				d.Run(&echo)
 				d.Run(&device.Copy{ // as a host shares what has arrived
 					Dst: space.Add(13), Src: space.Add(2), Size: 1, Shape: [...]int{1, 1, 1, 1, 1},

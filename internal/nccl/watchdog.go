@@ -3,29 +3,52 @@
 package nccl
 
 import (
-	"errors"
 	"fmt"
+	"sync"
 	"time"
 	"unsafe"
 
 	"github.com/weft/weft/internal/device"
 )
 
-// look is how often the watchdog looks while batches are queued.
+// look is how often the watchdog looks while a batch is under way.
 const look = 10 * time.Millisecond
 
-// watch follows the queue until a batch fails or the network closes, and then
-// aborts the communicator, which ends its kernels.
+// A trip is the batch under way, as the rank and its watchdog share it. A fault is
+// only ever given to a batch that has not ended, so the rank's Run returns it.
+type trip struct {
+	mu    sync.Mutex
+	batch *device.Cross // nil between two
+	since time.Time
+	fault error
+}
+
+func (n *network) begin(batch *device.Cross) {
+	n.trip.mu.Lock()
+	n.trip.batch, n.trip.since = batch, time.Now()
+	n.trip.mu.Unlock()
+	select {
+	case n.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (n *network) end() error {
+	n.trip.mu.Lock()
+	defer n.trip.mu.Unlock()
+	n.trip.batch = nil
+	return n.trip.fault
+}
+
+// watch lasts until a batch fails or the network closes, and then aborts the
+// communicator, which ends its kernels.
 func (n *network) watch() error {
-	err := errors.New("the network is closed")
 	for range n.wake {
-		if fault := n.follow(); fault != nil {
-			err = fault
+		if n.follow() != nil {
 			n.Control.Abort.Store(1)
 			break
 		}
 	}
-	n.fault.Store(&err)
 	// A rank that stays inside NCCL is waiting there, and only the abort frees it.
 	for since := time.Now(); time.Since(since) < time.Second; time.Sleep(time.Millisecond) {
 		if n.busy.TryLock() {
@@ -37,27 +60,33 @@ func (n *network) watch() error {
 	return nil
 }
 
-// follow returns once no batch is queued, or the oldest has failed.
+// follow returns once no batch is under way, or one has failed.
 func (n *network) follow() error {
-	for since := time.Now(); n.ended.Load() != n.queued.Load(); {
-		aborted := n.Control.Abort.Load() != 0
-		i := n.ended.Load() % uint64(len(n.batches))
-		if n.flags[i].Load() == 0 {
-			n.ended.Add(1)
-			since = time.Now()
-			continue
+	t := &n.trip
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for t.batch != nil {
+		if t.fault = n.judge(t.batch, time.Since(t.since)); t.fault != nil {
+			break
 		}
-		var result int32
-		n.asyncError.Call(n.comm, uintptr(unsafe.Pointer(&result)))
-		switch op := n.batches[i]; {
-		case aborted:
-			return &device.Stall{Reason: device.Aborted, Call: op.Call, Peers: op.Partners()}
-		case result != 0:
-			return fmt.Errorf("the connection to one of ranks %v failed: %w", op.Partners(), n.check(uintptr(result)))
-		case time.Since(since) > n.Timeout:
-			return &device.Stall{Reason: device.Deadline, Call: op.Call, Peers: op.Partners()}
-		}
+		t.mu.Unlock()
 		time.Sleep(look)
+		t.mu.Lock()
+	}
+	return t.fault
+}
+
+// judge says why a batch cannot end, or returns nil if it still can.
+func (n *network) judge(batch *device.Cross, waited time.Duration) error {
+	var result int32
+	n.asyncError.Call(n.comm, uintptr(unsafe.Pointer(&result)))
+	switch {
+	case n.Control.Abort.Load() != 0:
+		return &device.Stall{Reason: device.Aborted, Call: batch.Call, Peers: batch.Partners()}
+	case result != 0:
+		return fmt.Errorf("the connection to one of ranks %v failed: %w", batch.Partners(), n.check(uintptr(result)))
+	case waited > n.Timeout:
+		return &device.Stall{Reason: device.Deadline, Call: batch.Call, Peers: batch.Partners()}
 	}
 	return nil
 }

@@ -107,7 +107,7 @@ func newCrossing(c *Collective, span *core.Span, g *device.Group, t device.Tunin
 		x.parcels = 2 * x.members
 	}
 	size := max(x.subtotal.Type.Size(), c.Type.Size(), 1)
-	most := min(span.ParcelBytes, span.SpaceBytes/(2*x.parcels+x.load)&^(device.Line-1)) / size / block
+	most := min(span.ParcelBytes, span.SpaceBytes/(2*x.parcels)&^(device.Line-1)) / size / block
 	x.length = max(1, min(most, ceil(x.longest, block))) * block
 	x.room = ceil(x.length*size, device.Line) * device.Line
 	x.layOut(t)

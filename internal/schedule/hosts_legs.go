@@ -86,11 +86,6 @@ func (x *crossing) subtotalFrom(round, host int) device.Operand {
 	return x.parcel(round, 2*x.load+host, x.subtotal)
 }
 
-// plainSubtotal lasts only for a stage, so it needs no more than one place, after both sets.
-func (x *crossing) plainSubtotal(turn int) device.Operand {
-	return x.parcel(0, 2*x.parcels+turn, device.Operand{Type: dtype.F32})
-}
-
 // output is where a round's segment of a member's piece, or of its sum, belongs.
 func (x *crossing) output(member, round int) part {
 	return segment(x.place(member), x.cuts[member], round)
@@ -124,11 +119,7 @@ func (x *crossing) sumAtHome(round int, batch *device.Cross) {
 		for peer := range home.Ranks {
 			sum.Src = append(sum.Src, x.area(peer, area, plain))
 		}
-		if sum.Src[home.Me] = term; x.Wire.Compresses() && len(sum.Src) > 1 {
-			// A GPU encodes plain values only from a buffer, not from slots.
-			x.store(s, sum, x.plainSubtotal(turn))
-			sum.Src = []device.Operand{x.plainSubtotal(turn)}
-		}
+		sum.Src[home.Me] = term
 		x.store(s, sum, x.subtotalFor(round, turn))
 	}
 	x.run(s, true)

@@ -133,6 +133,6 @@ func (x *crossing) run(s *stage, meet bool) {
 }
 
 func asBytes(o device.Operand) device.Operand {
-	o.Type, o.Codec = dtype.FP8E4M3, 0
+	o.Type, o.Codec = dtype.I8, 0
 	return o
 }

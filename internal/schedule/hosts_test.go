@@ -33,8 +33,6 @@ type post struct {
 
 func (p *post) Space() device.Ptr { return p.space }
 
-func (*post) Err() error { return nil }
-
 func (*post) Close() error { return nil }
 
 func (p *post) read(parcel device.Parcel) []byte {

@@ -53,18 +53,18 @@ func (w *work) local(op *device.Local) {
 func (w *work) quantize(op *device.Local) bool {
 	move, r := &op.Move, op.Move.Rows
 	if r == nil || !r.Quant.Present() || r.Quant.Group != 0 || !lean(move) || r.Norm != device.NoNorm || r.Residual.Present() || r.NewResidual.Present() ||
-		len(move.Src) != 1 || len(move.Dst) != 1 || len(r.DstScales) != 1 || r.Width%8 != 0 || r.Width > 8*kernels.QuantisePacks*kernels.MaxTeam {
+		len(move.Src) != 1 || len(move.Dst) != 1 || len(r.DstScales) != 1 || r.Width%8 != 0 || r.Width > 8*kernels.QuantizePacks*kernels.MaxTeam {
 		return false
 	}
 	at := func(o *device.Operand) device.Ptr { return op.Buffers[o.Buffer].Add(o.Offset) }
-	arg := kernels.Quantise{Dst: at(&move.Dst[0]), Src: at(&move.Src[0]), Scales: at(&r.DstScales[0]), Width: int32(r.Width), Codes: r.Quant.Codes}
+	arg := kernels.Quantize{Dst: at(&move.Dst[0]), Src: at(&move.Src[0]), Scales: at(&r.DstScales[0]), Width: int32(r.Width), Codes: r.Quant.Codes}
 	if (arg.Dst|arg.Src)%vectorBytes != 0 {
 		return false
 	}
-	values := 8 * kernels.QuantisePacks
+	values := 8 * kernels.QuantizePacks
 	if r.Count < w.card.Multiprocessors {
 		values = 8 // more threads end sooner
 	}
-	launch(w, kernels.Variant{Name: "quantise", Type: r.Type}, driver.Shape{Blocks: r.Count, Threads: teamFor(r.Width, values)}, &arg)
+	launch(w, kernels.Variant{Name: "quantize", Type: r.Type}, driver.Shape{Blocks: r.Count, Threads: teamFor(r.Width, values)}, &arg)
 	return true
 }

@@ -124,7 +124,7 @@ func (ms *moves) addRows(m *kernels.Move, move *device.Move) {
 	}
 	if q := r.Quant; q.Present() {
 		m.Codes, m.Group, m.RowScales = q.Codes, q.Group, q.Scales(r.Width)
-		m.Quantises, m.FixedScale = !r.SrcScales.Present(), r.FixedScale
+		m.Quantizes, m.FixedScale = !r.SrcScales.Present(), r.FixedScale
 	}
 
 	// In the order of kernels.SrcScales and its fellows.
@@ -138,8 +138,8 @@ func (ms *moves) addRows(m *kernels.Move, move *device.Move) {
 	ms.needs.Lean = (ms.needs.Lean || ms.needs.Type == 0) && lean(move)
 	ms.needs.Wide = ms.needs.Wide || r.Width > 8*kernels.RowPacks*kernels.MaxTeam
 	ms.needs.Type = r.Type
-	ms.needs.Codes = ms.needs.Codes || m.Quantises || m.Destinations > 0 && !m.DstType.IsFloat()
-	ms.needs.Grouped = ms.needs.Grouped || m.Quantises && m.Group != 0
+	ms.needs.Codes = ms.needs.Codes || m.Quantizes || m.Destinations > 0 && !m.DstType.IsFloat()
+	ms.needs.Grouped = ms.needs.Grouped || m.Quantizes && m.Group != 0
 	if ms.needs.Sources |= 1 << m.SrcType; !m.SrcType.IsFloat() {
 		ms.needs.Sources |= codeTypes
 	}

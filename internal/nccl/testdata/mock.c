@@ -3,7 +3,8 @@
 #include <string.h>
 
 typedef struct { char internal[128]; } ncclUniqueId;
-static int communicator, aborted;
+static int communicator;
+static _Atomic int aborted, held;
 static const void* sent;
 static size_t sentBytes;
 
@@ -15,6 +16,7 @@ int ncclGroupEnd(void) { return 0; }
 int ncclCommGetAsyncError(void* comm, int* result) { *result = 0; return 0; }
 int ncclCommAbort(void* comm) { aborted += comm == &communicator; return 0; }
 int mockAborts(void) { return aborted; }
+int mockHeld(void) { return held && !aborted; }
 
 int ncclGetUniqueId(ncclUniqueId* id) {
   for (int i = 0; i < 128; i++) id->internal[i] = i;
@@ -35,5 +37,6 @@ int ncclSend(const void* from, size_t count, int type, int peer, void* comm, voi
 int ncclRecv(void* to, size_t count, int type, int peer, void* comm, void* stream) {
   if (!sent || count != sentBytes || type != 1 || peer != 5 || comm != &communicator) return 4;
   if (stream) memcpy(to, sent, count);
+  else held = 1;
   return 0;
 }

@@ -19,7 +19,8 @@ import (
 
 	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/device"
-	"github.com/weft/weft/internal/device/cuda/library"
+	"github.com/weft/weft/internal/device/cuda/toolkit"
+	"github.com/weft/weft/internal/dl"
 )
 
 // WorkspaceBytes is the scratch space that a product is given.
@@ -31,22 +32,22 @@ type Library struct {
 	Version string
 	number  uintptr // of the version
 
-	statusString, create, heuristic, setting, multiply library.Func
+	statusString, create, heuristic, setting, multiply dl.Func
 	description, layout, preference                    object
 }
 
 // object is the functions of one kind of descriptor.
-type object struct{ create, set, destroy library.Func }
+type object struct{ create, set, destroy dl.Func }
 
 // Load opens the library, in a major version of at most newest.
 func Load(newest int) (*Library, error) {
-	lib, err := library.Open(library.Toolkit("libcublasLt", newest)...)
+	lib, err := toolkit.Open("libcublasLt", newest)
 	if err != nil {
-		return nil, fmt.Errorf("no cuBLASLt (%w): %s", err, library.Remedy)
+		return nil, fmt.Errorf("no cuBLASLt (%w): %s", err, toolkit.Remedy)
 	}
 	l := &Library{Path: lib.Path}
-	var version library.Func
-	functions := map[string]*library.Func{
+	var version dl.Func
+	functions := map[string]*dl.Func{
 		"cublasLtGetVersion": &version, "cublasLtGetStatusString": &l.statusString, "cublasLtCreate": &l.create,
 		"cublasLtMatmulAlgoGetHeuristic": &l.heuristic, "cublasLtMatmulAlgoConfigGetAttribute": &l.setting, "cublasLtMatmul": &l.multiply,
 	}
@@ -56,7 +57,7 @@ func Load(newest int) (*Library, error) {
 		functions[name+"Create"], functions[name+"SetAttribute"], functions[name+"Destroy"] = &o.create, &o.set, &o.destroy
 	}
 	if err := lib.Bind(functions); err != nil {
-		return nil, fmt.Errorf("%w: %s", err, library.Remedy)
+		return nil, fmt.Errorf("%w: %s", err, toolkit.Remedy)
 	}
 	v := version.Call()
 	l.number = v
@@ -67,7 +68,7 @@ func Load(newest int) (*Library, error) {
 // ErrUnsupported means that the card or the library cannot run a shape.
 var ErrUnsupported = errors.New("cuBLASLt has no algorithm for it")
 
-func (l *Library) check(f *library.Func, result uintptr) error {
+func (l *Library) check(f *dl.Func, result uintptr) error {
 	const otherArchitecture, notSupported = 8, 15
 	switch code := int32(result); code {
 	case 0:
@@ -80,7 +81,7 @@ func (l *Library) check(f *library.Func, result uintptr) error {
 }
 
 //go:uintptrescapes
-func (l *Library) call(f *library.Func, args ...uintptr) error { return l.check(f, f.Call(args...)) }
+func (l *Library) call(f *dl.Func, args ...uintptr) error { return l.check(f, f.Call(args...)) }
 
 func set[T uint32 | uint64](l *Library, o *object, descriptor, attribute uintptr, value T) error {
 	return l.call(&o.set, descriptor, attribute, uintptr(unsafe.Pointer(&value)), unsafe.Sizeof(value))
@@ -123,7 +124,7 @@ type Plan struct {
 	one, zero   uint32  // as the bits of the sums' type
 	scaled      bool
 	scales      [2]device.Ptr // B's and A's, kept off the stack
-	caller      library.Caller
+	caller      dl.Caller
 	choice      candidate
 }
 

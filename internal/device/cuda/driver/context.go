@@ -8,7 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/weft/weft/internal/device"
-	"github.com/weft/weft/internal/device/cuda/library"
+	"github.com/weft/weft/internal/dl"
 )
 
 // Context is a card's primary context. It lasts as long as the process, since
@@ -98,6 +98,6 @@ func LoadFunction(cubin []byte, name string) (Function, error) {
 	if err := call(&cu.loadModule, uintptr(unsafe.Pointer(&module)), uintptr(unsafe.Pointer(&cubin[0]))); err != nil {
 		return 0, err
 	}
-	err := call(&cu.getFunction, uintptr(unsafe.Pointer(&f)), module, uintptr(unsafe.Pointer(library.CString(name))))
+	err := call(&cu.getFunction, uintptr(unsafe.Pointer(&f)), module, uintptr(unsafe.Pointer(dl.CString(name))))
 	return f, err
 }

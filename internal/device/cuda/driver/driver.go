@@ -15,23 +15,23 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/weft/weft/internal/device/cuda/library"
+	"github.com/weft/weft/internal/dl"
 )
 
 var cu struct {
-	init, version, errorString                            library.Func
-	count, get, name, attribute, memory, canAccess        library.Func
-	retain, setCurrent, synchronize, enablePeer           library.Func
-	alloc, free, hostAlloc, hostFree                      library.Func
-	export, openImport, closeImport                       library.Func
-	loadModule, getFunction                               library.Func
-	newStream, destroyStream, syncStream                  library.Func
-	launch, upload, download, memset                      library.Func
-	beginCapture, endCapture, instantiate, destroyCapture library.Func
-	uploadGraph, launchGraph, destroyGraph                library.Func
+	init, version, errorString                            dl.Func
+	count, get, name, attribute, memory, canAccess        dl.Func
+	retain, setCurrent, synchronize, enablePeer           dl.Func
+	alloc, free, hostAlloc, hostFree                      dl.Func
+	export, openImport, closeImport                       dl.Func
+	loadModule, getFunction                               dl.Func
+	newStream, destroyStream, syncStream                  dl.Func
+	launch, upload, download, memset                      dl.Func
+	beginCapture, endCapture, instantiate, destroyCapture dl.Func
+	uploadGraph, launchGraph, destroyGraph                dl.Func
 }
 
-var functions = map[string]*library.Func{
+var functions = map[string]*dl.Func{
 	"cuInit": &cu.init, "cuDriverGetVersion": &cu.version, "cuGetErrorString": &cu.errorString,
 
 	"cuDeviceGetCount": &cu.count, "cuDeviceGet": &cu.get, "cuDeviceGetName": &cu.name,
@@ -85,7 +85,7 @@ var Load = sync.OnceValues(func() (*Driver, error) {
 			return nil, err
 		}
 	}
-	lib, err := library.Open("libcuda.so.1")
+	lib, err := dl.Open("libcuda.so.1")
 	if err != nil {
 		return nil, fmt.Errorf("no NVIDIA driver (%w): install one, or in a container pass the GPU in, as with docker run --gpus all", err)
 	}
@@ -154,7 +154,7 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("%s: %s (CUDA error %d)", e.Call, unix.BytePtrToString(text), e.Code)
 }
 
-func check(f *library.Func, result uintptr) error {
+func check(f *dl.Func, result uintptr) error {
 	if code := int32(result); code != 0 {
 		return &Error{f.Name, int(code)}
 	}
@@ -162,4 +162,4 @@ func check(f *library.Func, result uintptr) error {
 }
 
 //go:uintptrescapes
-func call(f *library.Func, args ...uintptr) error { return check(f, f.Call(args...)) }
+func call(f *dl.Func, args ...uintptr) error { return check(f, f.Call(args...)) }

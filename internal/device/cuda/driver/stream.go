@@ -8,7 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/weft/weft/internal/device"
-	"github.com/weft/weft/internal/device/cuda/library"
+	"github.com/weft/weft/internal/dl"
 )
 
 // Stream is a queue of work on a card, for one goroutine at a time. Queueing
@@ -16,7 +16,7 @@ import (
 // which keeps it alive and off the stack.
 type Stream struct {
 	Handle uintptr
-	caller library.Caller
+	caller dl.Caller
 
 	host    *byte
 	config  launchConfig
@@ -48,7 +48,7 @@ func NewStream() (*Stream, error) {
 	return s, nil
 }
 
-func (s *Stream) call(f *library.Func, args ...uintptr) error {
+func (s *Stream) call(f *dl.Func, args ...uintptr) error {
 	err := check(f, s.caller.Call(f, args...))
 	s.host = nil
 	runtime.KeepAlive(s)

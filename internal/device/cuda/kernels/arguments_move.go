@@ -12,7 +12,7 @@ const (
 	LocalThreads   = 256 // in a block that has no rows
 	MaxTeam        = 512 // threads on one row, and in a lane
 	RowPacks       = 2   // packs of 8 values that a thread keeps in registers
-	QuantisePacks  = 4   // the same in quantise.cu, which leaves them encoded
+	QuantizePacks  = 4   // the same in quantize.cu, which leaves them encoded
 	InlineOperands = 16  // that fit in a [Local]
 )
 
@@ -65,7 +65,7 @@ type Move struct {
 	Statistics   uint8 // for each row
 
 	Codes            dtype.Type // of the source or the destinations, if they have scales
-	Quantises        bool       // it is the destinations
+	Quantizes        bool       // it is the destinations
 	FixedScale       float32
 	Group, RowScales int
 }
@@ -81,8 +81,8 @@ type Local struct {
 	All       device.Ptr // the operands, if there are more than that
 }
 
-// Quantise is the argument of quantise.cu.
-type Quantise struct {
+// Quantize is the argument of quantize.cu.
+type Quantize struct {
 	Dst, Src, Scales device.Ptr
 	Width            int32
 	Codes            dtype.Type

@@ -30,7 +30,7 @@ var constants = map[string]int{
 	"SRC_SCALES": SrcScales, "RESIDUAL": Residual, "NEW_RESIDUAL": NewResidual, "WEIGHT": Weight, "BIAS": Bias,
 	"STATISTICS": Statistics, "GIVEN_SCALES": GivenScales, "ROW_OPERANDS": RowOperands,
 	"LOCAL_THREADS": LocalThreads, "MAX_TEAM": MaxTeam, "ROW_PACKS": RowPacks, "INLINE_OPERANDS": InlineOperands,
-	"QUANTISE_PACKS": QuantisePacks,
+	"QUANTIZE_PACKS": QuantizePacks,
 
 	"SIGNAL": int(device.Signal), "TRANSFER": int(device.Transfer), "BARRIER": int(device.Barrier),
 	"FIRST_ROUND": int(device.FirstRound), "LATER_ROUNDS": int(device.LaterRounds), "LAST_ROUND": int(device.LastRound),
@@ -52,7 +52,7 @@ var structs = []reflect.Type{
 	reflect.TypeFor[Copy](), reflect.TypeFor[Map](), reflect.TypeFor[Matrix](),
 	reflect.TypeFor[Shuffle](), reflect.TypeFor[Expand](), reflect.TypeFor[Conclude](), reflect.TypeFor[Embed](),
 	reflect.TypeFor[Softmax](), reflect.TypeFor[ArgMax](), reflect.TypeFor[MatVec](), reflect.TypeFor[Attention](),
-	reflect.TypeFor[Operand](), reflect.TypeFor[Move](), reflect.TypeFor[Local](), reflect.TypeFor[Quantise](),
+	reflect.TypeFor[Operand](), reflect.TypeFor[Move](), reflect.TypeFor[Local](), reflect.TypeFor[Quantize](),
 	reflect.TypeFor[Step](), reflect.TypeFor[Exchange](),
 }
 

@@ -52,7 +52,7 @@ func variants() []Variant {
 		}
 	}
 	for _, t := range floats {
-		for _, name := range []string{"map", "quantise", "rotate", "attend"} {
+		for _, name := range []string{"map", "quantize", "rotate", "attend"} {
 			all = append(all, Variant{Name: name, Type: t})
 		}
 		for _, weight := range floats {

@@ -71,14 +71,14 @@ INLINE void moveBlocks(const Move& m, const Operand* src, const Tile& tile) {
     UNROLL for (int k = 0; k < 8; k++) neutral(m.reduce, v[k]);
     ROLLED for (int s = 0; s < m.sources; s++) {
       float x[8] = {};
-      if (m.srcCodec == 0) readPack<EITHER>(m.srcType, src[s].base, i, count, x);
+      if (m.srcCodec == 0) readPack<EITHER>(m.srcType, origin(src[s], tile, src[s].size), i, count, x);
       else if (inBlock) decodeBlock(findBlock(src[s], m.srcCodec, tile, i), m.srcCodec, m.srcType, x);
       combine(m.reduce, v, x);
     }
     finishMean(m, v);
 
     if (m.dstCodec == 0) {
-      ROLLED for (int d = 0; d < m.destinations; d++) writePack(m.dstType, dst[d].base, i, count, v);
+      ROLLED for (int d = 0; d < m.destinations; d++) writePack(m.dstType, origin(dst[d], tile, dst[d].size), i, count, v);
       continue;
     }
     u16 scale;

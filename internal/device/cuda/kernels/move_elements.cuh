@@ -8,7 +8,7 @@ INLINE void copyAdjacent(const Move& m, const Operand* src, const Tile& tile) {
   constexpr int U = 8, WARP_BYTES = 32 * 16;
   using Vector = Pack<F32, 4>;
   int size = src[0].size;
-  auto find = [&](const Operand& o, i64 byte) { return origin(o, o.space == LAST_SLOT ? tile.lastSlot : tile.slot, tile.first * size) + byte; };
+  auto find = [&](const Operand& o, i64 byte) { return origin(o, tile, size) + byte; };
   i64 end = tile.end * size;
   ROLLED for (i64 byte = tile.first * size + tile.thread / 32 * U * WARP_BYTES + laneIndex() * 16; byte < end; byte += tile.threads * U * 16) {
     int left = min(end - byte, (i64)U * WARP_BYTES);

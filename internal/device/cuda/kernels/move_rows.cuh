@@ -218,7 +218,7 @@ template <int T, Access HOW, int BATCH> struct RowMover {
 
   // Writes some columns that share a scale, or that have none.
   INLINE void writeTogether(i64 begin, i64 end, i64 group) {
-    bool scaled = CODES && m.quantises, computed = LEAN || m.fixedScale == 0 && !has(GIVEN_SCALES);
+    bool scaled = CODES && m.quantizes, computed = LEAN || m.fixedScale == 0 && !has(GIVEN_SCALES);
     float scale = m.fixedScale;
     if (scaled && computed) {
       u32 largest = 0;
@@ -268,7 +268,7 @@ template <int T, Access HOW, int BATCH> struct RowMover {
   }
 
   INLINE void write() {
-    bool grouped = GROUPED && m.quantises && m.group != 0;
+    bool grouped = GROUPED && m.quantizes && m.group != 0;
     if (grouped && (!WIDE || m.group <= N * m.team)) {
       return sweep(0, m.width, WIDE ? N * m.team / (int)m.group * m.group : 0, [&] {
         if (WIDE) keepResidual(), normalize();

@@ -18,13 +18,17 @@ INLINE char* origin(const Operand& o, i64 slot, i64 bytesBefore) {
   return slot != NO_SLOT && o.space >= SLOT ? o.base + (slot - bytesBefore) : o.base;
 }
 
+INLINE char* origin(const Operand& o, const Tile& tile, int size) {
+  return origin(o, o.space == LAST_SLOT ? tile.lastSlot : tile.slot, tile.first * size);
+}
+
 // A collective STREAMS: what it reads, and what it writes outside the slots, is the
 // first to be evicted. That keeps a slot in the cache until the peers have read it.
 INLINE bool streamsTo(const Operand& o) { return STREAMS && o.space < SLOT; }
 
 // Finds U elements of a move that has no rows, step apart from element i on.
 template <int U> INLINE void locate(const Operand& o, int size, const Tile& tile, i64 i, int step, char* (&at)[U]) {
-  char* base = origin(o, o.space == LAST_SLOT ? tile.lastSlot : tile.slot, tile.first * size);
+  char* base = origin(o, tile, size);
   UNROLL for (int u = 0; u < U; u++) at[u] = base + (i + u * step) * size;
   if (!IRREGULAR || o.run == 0) return;
   UNROLL for (int u = 0; u < U; u++) {

@@ -11,7 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/weft/weft/internal/device/cuda/library"
+	"github.com/weft/weft/internal/device/cuda/toolkit"
+	"github.com/weft/weft/internal/dl"
 )
 
 // Compiler is the loaded library. It is safe for concurrent use.
@@ -19,25 +20,25 @@ type Compiler struct {
 	Path    string
 	Version string
 
-	errorString, create, compile, destroy library.Func
-	logSize, log, cubinSize, cubin        library.Func
+	errorString, create, compile, destroy dl.Func
+	logSize, log, cubinSize, cubin        dl.Func
 }
 
 // Load opens the library, in a major version of at most newest.
 func Load(newest int) (*Compiler, error) {
-	lib, err := library.Open(library.Toolkit("libnvrtc", newest)...)
+	lib, err := toolkit.Open("libnvrtc", newest)
 	if err != nil {
-		return nil, fmt.Errorf("no NVRTC (%w): %s", err, library.Remedy)
+		return nil, fmt.Errorf("no NVRTC (%w): %s", err, toolkit.Remedy)
 	}
 	c := &Compiler{Path: lib.Path}
-	var version library.Func
-	if err := lib.Bind(map[string]*library.Func{
+	var version dl.Func
+	if err := lib.Bind(map[string]*dl.Func{
 		"nvrtcVersion": &version, "nvrtcGetErrorString": &c.errorString,
 		"nvrtcCreateProgram": &c.create, "nvrtcCompileProgram": &c.compile, "nvrtcDestroyProgram": &c.destroy,
 		"nvrtcGetProgramLogSize": &c.logSize, "nvrtcGetProgramLog": &c.log,
 		"nvrtcGetCUBINSize": &c.cubinSize, "nvrtcGetCUBIN": &c.cubin,
 	}); err != nil {
-		return nil, fmt.Errorf("%w: %s", err, library.Remedy)
+		return nil, fmt.Errorf("%w: %s", err, toolkit.Remedy)
 	}
 	var major, minor int32
 	if err := c.call(&version, uintptr(unsafe.Pointer(&major)), uintptr(unsafe.Pointer(&minor))); err != nil {
@@ -47,8 +48,8 @@ func Load(newest int) (*Compiler, error) {
 	if filepath.IsAbs(lib.Path) {
 		// NVRTC opens its other half by bare name, which outside the loader's
 		// search is found only if it is already in the process.
-		if _, err := library.Open(filepath.Join(filepath.Dir(lib.Path), "libnvrtc-builtins.so."+c.Version)); err != nil {
-			return nil, fmt.Errorf("NVRTC is incomplete (%w): %s", err, library.Remedy)
+		if _, err := dl.Open(filepath.Join(filepath.Dir(lib.Path), "libnvrtc-builtins.so."+c.Version)); err != nil {
+			return nil, fmt.Errorf("NVRTC is incomplete (%w): %s", err, toolkit.Remedy)
 		}
 	}
 	return c, nil
@@ -61,21 +62,21 @@ type File struct{ Name, Text string }
 func (c *Compiler) Compile(source File, headers []File, options []string) ([]byte, error) {
 	var names, texts, flags []*byte
 	for _, h := range headers {
-		names, texts = append(names, library.CString(h.Name)), append(texts, library.CString(h.Text))
+		names, texts = append(names, dl.CString(h.Name)), append(texts, dl.CString(h.Text))
 	}
 	for _, option := range options {
-		flags = append(flags, library.CString(option))
+		flags = append(flags, dl.CString(option))
 	}
 	var program, size uintptr
 	if err := c.call(&c.create, uintptr(unsafe.Pointer(&program)),
-		uintptr(unsafe.Pointer(library.CString(source.Text))), uintptr(unsafe.Pointer(library.CString(source.Name))),
+		uintptr(unsafe.Pointer(dl.CString(source.Text))), uintptr(unsafe.Pointer(dl.CString(source.Name))),
 		uintptr(len(headers)), uintptr(unsafe.Pointer(unsafe.SliceData(texts))), uintptr(unsafe.Pointer(unsafe.SliceData(names))),
 	); err != nil {
 		return nil, err
 	}
 	defer func() { c.destroy.Call(uintptr(unsafe.Pointer(&program))) }()
 
-	read := func(sizeOf, get *library.Func) ([]byte, error) {
+	read := func(sizeOf, get *dl.Func) ([]byte, error) {
 		if err := c.call(sizeOf, program, uintptr(unsafe.Pointer(&size))); err != nil {
 			return nil, err
 		}
@@ -90,7 +91,7 @@ func (c *Compiler) Compile(source File, headers []File, options []string) ([]byt
 }
 
 //go:uintptrescapes
-func (c *Compiler) call(f *library.Func, args ...uintptr) error {
+func (c *Compiler) call(f *dl.Func, args ...uintptr) error {
 	if code := int32(f.Call(args...)); code != 0 {
 		return fmt.Errorf("%s: %s", f.Name, c.errorString.Text(uintptr(code)))
 	}

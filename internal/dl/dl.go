@@ -1,14 +1,12 @@
 //go:build linux && !static
 
-// Package library opens NVIDIA's shared libraries at run time and calls into
-// them, with no cgo. A library is never closed.
-package library
+// Package dl opens shared libraries at run time and calls into them, with no cgo.
+// A library is never closed.
+package dl
 
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"runtime"
 	"strings"
 	"unsafe"
@@ -24,12 +22,20 @@ type Library struct {
 }
 
 // Open returns the first of the paths that loads.
-func Open(paths ...string) (*Library, error) {
+func Open(paths ...string) (*Library, error) { return open(purego.RTLD_LOCAL, paths) }
+
+// OpenGlobal is like [Open], and lets later libraries use this one's symbols.
+func OpenGlobal(paths ...string) (*Library, error) { return open(purego.RTLD_GLOBAL, paths) }
+
+// Global is the program, and the libraries whose symbols all may use.
+var Global = &Library{"the program", purego.RTLD_DEFAULT}
+
+func open(scope int, paths []string) (*Library, error) {
 	runtime.LockOSThread() // the loader keeps its error text per thread
 	defer runtime.UnlockOSThread()
 	var failures []string
 	for _, path := range paths {
-		handle, err := purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_LOCAL)
+		handle, err := purego.Dlopen(path, purego.RTLD_NOW|scope)
 		if err == nil {
 			return &Library{path, handle}, nil
 		}
@@ -38,34 +44,17 @@ func Open(paths ...string) (*Library, error) {
 	return nil, errors.New(strings.Join(failures, "; "))
 }
 
-// Toolkit lists where one of the CUDA toolkit's libraries may be, best first.
-// It leaves out versions newer than newest, which the driver could not run.
-func Toolkit(name string, newest int) []string {
-	var paths []string
-	for major := min(newest, 13); major >= 12; major-- {
-		file := fmt.Sprintf("%s.so.%d", name, major)
-		paths = append(paths, file)
-		for _, root := range []string{os.Getenv("CUDA_HOME"), os.Getenv("CUDA_PATH"), "/usr/local/cuda"} {
-			for _, folder := range []string{"lib64", "lib"} {
-				path := filepath.Join(root, folder, file)
-				if _, err := os.Stat(path); root != "" && err == nil {
-					paths = append(paths, path)
-				}
-			}
-		}
-	}
-	return paths
+// Symbol is an address, or 0 if the library has none of that name.
+func (l *Library) Symbol(name string) uintptr {
+	address, _ := purego.Dlsym(l.handle, name)
+	return address
 }
-
-// Remedy says how to get one of the toolkit's libraries.
-const Remedy = "install the CUDA toolkit 12 or 13, no newer than the driver, " +
-	"and set CUDA_HOME to it or add the library's folder to LD_LIBRARY_PATH"
 
 // Bind looks up functions by name.
 func (l *Library) Bind(functions map[string]*Func) error {
 	for name, f := range functions {
-		address, err := purego.Dlsym(l.handle, name)
-		if err != nil {
+		address := l.Symbol(name)
+		if address == 0 {
 			return fmt.Errorf("%s is too old: it has no %s", l.Path, name)
 		}
 		*f = Func{name, address}
