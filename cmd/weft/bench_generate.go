@@ -2,15 +2,12 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"math/rand/v2"
-	"slices"
-	"sync"
-	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/weft/weft/internal/speed"
 	"github.com/weft/weft/models"
 )
 
@@ -65,76 +62,19 @@ func (f *generateFlags) run(c *cobra.Command, args []string) error {
 	}
 	defer m.Close()
 
+	batch := speed.Batch{Requests: f.batch, PromptTokens: f.promptTokens, MaxTokens: f.maxTokens}
 	var prefill, decode []float64
 	for run := range f.runs + 1 {
-		s, err := f.measure(c.Context(), m, rand.New(rand.NewPCG(uint64(run), 0)))
+		s, err := batch.Measure(c.Context(), m, rand.New(rand.NewPCG(uint64(run), 0)))
 		if err != nil {
 			return err
 		}
 		prefill, decode = append(prefill, s.Prefill), append(decode, s.Decode)
 	}
-	result := speeds{median(prefill[1:]), median(decode[1:])}
+	result := speed.Rates{Prefill: median(prefill[1:]), Decode: median(decode[1:])}
 	if f.json {
 		return printJSON(c, result)
 	}
 	_, err = fmt.Fprintln(c.OutOrStdout(), result)
 	return err
-}
-
-// measure times one batch.
-func (f *generateFlags) measure(ctx context.Context, m *models.Model, rng *rand.Rand) (speeds, error) {
-	requests := make([]models.Request, f.batch)
-	for i := range requests {
-		requests[i] = models.Request{IDs: make([]int, f.promptTokens), MaxTokens: f.maxTokens, IgnoreEOS: true}
-		for t := range requests[i].IDs {
-			requests[i].IDs[t] = rng.IntN(m.Vocabulary())
-		}
-	}
-	timings, errs := make([]requestTiming, f.batch), make([]error, f.batch)
-	var callers sync.WaitGroup
-	start := time.Now()
-	for i, request := range requests {
-		callers.Go(func() { timings[i], errs[i] = timeRequest(ctx, m, request, start) })
-	}
-	callers.Wait()
-	if err := cmp.Or(errs...); err != nil {
-		return speeds{}, err
-	}
-	return batchSpeeds(f.batch*f.promptTokens, timings), nil
-}
-
-type requestTiming struct {
-	arrivals []time.Duration // when its caller read each token
-	decode   time.Duration   // from its first token to its last, by the model's own clock
-}
-
-func timeRequest(ctx context.Context, m *models.Model, r models.Request, start time.Time) (t requestTiming, err error) {
-	stream, err := m.Generate(ctx, r)
-	if err != nil {
-		return t, err
-	}
-	for range stream.Tokens() {
-		t.arrivals = append(t.arrivals, time.Since(start))
-	}
-	result, err := stream.Result()
-	t.decode = result.Decode
-	return t, err
-}
-
-// batchSpeeds does not take the end of prefill from the first tokens' arrivals.
-// While the ranks hold every core a caller reads late, which would shorten the
-// decode. It counts back from the end, when the cores are free, by the shortest
-// decode: that of the last request to begin, which no prompt slowed.
-func batchSpeeds(promptTokens int, timings []requestTiming) speeds {
-	steps := len(timings[0].arrivals) - 1
-	end, decode := time.Duration(0), timings[0].decode
-	for _, t := range timings {
-		end, decode = max(end, t.arrivals[steps]), min(decode, t.decode)
-	}
-	prefilled, decoded := end-decode, 0
-	for _, t := range timings {
-		before, _ := slices.BinarySearch(t.arrivals[1:], prefilled+1)
-		decoded += steps - before
-	}
-	return speeds{rate(promptTokens, prefilled), rate(max(decoded, steps), decode)}
 }

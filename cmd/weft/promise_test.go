@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 	"github.com/stretchr/testify/assert"
 
+	"github.com/weft/weft/internal/speed"
 	"github.com/weft/weft/plan"
 )
 
@@ -48,7 +49,7 @@ func keysOf(path string, t reflect.Type, within ...reflect.Type) (lines []string
 // Scripts rely on every line of the record, so lines are only ever added to it.
 func TestCommandsFlagsAndKeysAreAsRecorded(t *testing.T) {
 	have := slices.Concat(flagsOf(rootCommand()),
-		keysOf("json run", reflect.TypeFor[runResult]()), keysOf("json bench-generate", reflect.TypeFor[speeds]()),
+		keysOf("json run", reflect.TypeFor[runResult]()), keysOf("json bench-generate", reflect.TypeFor[speed.Rates]()),
 		keysOf("json bench", reflect.TypeFor[operationResult]()), keysOf("json plan", reflect.TypeFor[planResult]()),
 		keysOf("json plan-collective", reflect.TypeFor[collectiveResult]()), keysOf("json profile", reflect.TypeFor[plan.Profile]()))
 	recorded := strings.Split(strings.TrimSpace(strings.ReplaceAll(readFile(t, "../../api/command.txt"), "\r", "")), "\n")

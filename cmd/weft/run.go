@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weft/weft/internal/npy"
+	"github.com/weft/weft/internal/speed"
 	"github.com/weft/weft/models"
 )
 
@@ -145,12 +146,12 @@ func (f *runFlags) generate(c *cobra.Command, m *models.Model) error {
 	if err != nil {
 		return err
 	}
-	speed := speeds{rate(len(result.PromptIDs), result.Prefill), rate(len(result.IDs)-1, result.Decode)}
+	rates := speed.Of(result)
 	if f.json {
-		return printJSON(c, runResult{result.PromptIDs, result.IDs, result.Text, result.Finish, speed})
+		return printJSON(c, runResult{result.PromptIDs, result.IDs, result.Text, result.Finish, rates})
 	}
 	if isTerminal(c.ErrOrStderr()) {
-		fmt.Fprintf(c.ErrOrStderr(), "[%v]\n", speed)
+		fmt.Fprintf(c.ErrOrStderr(), "[%v]\n", rates)
 	}
 	return nil
 }
@@ -160,7 +161,7 @@ type runResult struct {
 	IDs       []int         `json:"ids"`
 	Text      string        `json:"text"`
 	Finish    models.Finish `json:"finish"`
-	speeds
+	speed.Rates
 }
 
 func printTokens(w io.Writer, stream *models.Stream, asIDs bool) error {

@@ -7,16 +7,15 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft/weft/ccl"
 	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/need"
+	"github.com/weft/weft/internal/speed"
 	"github.com/weft/weft/layers"
 	"github.com/weft/weft/mesh"
 	"github.com/weft/weft/models"
@@ -53,38 +52,7 @@ func measure(b *testing.B, unit string, run func() float64) {
 	b.ReportMetric(figures[len(figures)/2], unit)
 }
 
-// generate returns the time until every request has its first token, and the
-// rate of the tokens that come after that.
-func generate(b *testing.B, m *models.Model, batch, prompt, tokens int) (prefill time.Duration, decode float64) {
-	arrivals, start := make([][]time.Duration, batch), time.Now()
-	var callers sync.WaitGroup
-	for i := range arrivals {
-		callers.Go(func() {
-			request := models.Request{IDs: make([]int, prompt), MaxTokens: tokens, IgnoreEOS: true}
-			for t := range request.IDs {
-				request.IDs[t] = rand.IntN(m.Vocabulary())
-			}
-			stream, err := m.Generate(b.Context(), request)
-			if assert.NoError(b, err) {
-				for range stream.Tokens() {
-					arrivals[i] = append(arrivals[i], time.Since(start))
-				}
-			}
-		})
-	}
-	callers.Wait()
-	for _, times := range arrivals {
-		require.Len(b, times, tokens)
-		prefill = max(prefill, times[0])
-	}
-	later := slices.DeleteFunc(slices.Concat(arrivals...), func(t time.Duration) bool { return t <= prefill })
-	if len(later) == 0 {
-		return prefill, 0
-	}
-	return prefill, float64(len(later)) / (slices.Max(later) - prefill).Seconds()
-}
-
-// BenchmarkGenerate loads each model once, and times tokens as their callers read them.
+// BenchmarkGenerate loads each model once, and times it as weft bench generate does.
 func BenchmarkGenerate(b *testing.B) {
 	need.GPU(b)
 	const prompt, batch = 2048, 32
@@ -112,22 +80,15 @@ func BenchmarkGenerate(b *testing.B) {
 				})
 				require.NoError(b, err)
 				defer m.Close()
-				decode := func(batch, context, tokens int) func(*testing.B) {
-					return func(b *testing.B) {
-						measure(b, "tokens/s", func() float64 {
-							_, rate := generate(b, m, batch, context, tokens)
-							return rate
-						})
-					}
+				rng := rand.New(rand.NewPCG(1, 0))
+				rates := func(b *testing.B, requests, prompt, tokens int) speed.Rates {
+					r, err := speed.Batch{Requests: requests, PromptTokens: prompt, MaxTokens: tokens}.Measure(b.Context(), m, rng)
+					require.NoError(b, err)
+					return r
 				}
-				b.Run("decode", decode(1, 16, 64))
-				b.Run("batch", decode(batch, 128, 32))
-				b.Run("prefill", func(b *testing.B) {
-					measure(b, "tokens/s", func() float64 {
-						elapsed, _ := generate(b, m, 1, prompt, 1)
-						return prompt / elapsed.Seconds()
-					})
-				})
+				b.Run("decode", func(b *testing.B) { measure(b, "tokens/s", func() float64 { return rates(b, 1, 16, 64).Decode }) })
+				b.Run("batch", func(b *testing.B) { measure(b, "tokens/s", func() float64 { return rates(b, batch, 128, 32).Decode }) })
+				b.Run("prefill", func(b *testing.B) { measure(b, "tokens/s", func() float64 { return rates(b, 1, prompt, 1).Prefill }) })
 			})
 		}
 	}
