@@ -57,16 +57,18 @@ func codesOf(q device.Quant, values []float32, width int) (codes, scales []byte)
 	return codes, scales
 }
 
+type product struct {
+	x, w           dtype.Type
+	xQuant, wQuant device.Quant
+	rows, n, k     int
+	biased         bool
+}
+
 // The conformance suite's products all fit the scratch space in one block, and
 // a product of few rows in one step.
 func TestLargeProductsOfSmallIntegersAreExact(t *testing.T) {
 	var none device.Quant
-	for _, c := range []struct {
-		x, w           dtype.Type
-		xQuant, wQuant device.Quant
-		rows, n, k     int
-		biased         bool
-	}{
+	for _, c := range []product{
 		{dtype.BF16, dtype.F16, none, none, 2100, 2101, 4099, true},
 		{dtype.F16, dtype.F32, none, none, 2100, 1000, 259, false},
 		{dtype.F32, dtype.BF16, none, none, 17, 9000, 4096, true},
@@ -81,43 +83,57 @@ func TestLargeProductsOfSmallIntegersAreExact(t *testing.T) {
 		{dtype.BF16, 0, mxfp4, mxfp4, 2, 100, 14336 + 32, true},
 		{dtype.F16, 0, none, mxfp4, 50, 100, 14336 + 32, true},
 	} {
-		t.Run(fmt.Sprint(c), func(t *testing.T) {
-			d := startOne(t)
-			x, xData := smallIntegers(c.rows*c.k, c.x)
-			w, wData := smallIntegers(c.n*c.k, c.w)
-			bias, biasData := smallIntegers(c.n, dtype.F32)
-			got := make([]float32, c.rows*c.n)
-			op := &device.Linear{
-				Dst: alloc(t, d, 4*len(got)), Type: c.x, DstType: dtype.F32, Rows: c.rows, Quant: c.xQuant,
-				W: device.Matrix{Type: cmp.Or(c.w, c.wQuant.Codes), Group: c.wQuant.Group, Rows: c.n, Cols: c.k},
-			}
-			if op.W.Data = alloc(t, d, d.MatrixBytes(op.W)); c.wQuant.Present() {
-				codes, scales := codesOf(c.wQuant, w, c.k)
-				d.Run(&device.Pack{Dst: op.W, Codes: upload(t, d, codes), Scales: upload(t, d, scales), Rows: c.n})
-			} else {
-				d.LoadMatrix(op.W, 0, device.HostMatrix{Data: wData, Rows: c.n, Cols: c.k, RowStride: c.k, ColStride: 1})
-			}
-			if c.xQuant.Present() {
-				var scales []byte
-				xData, scales = codesOf(c.xQuant, x, c.k)
-				op.Scales = upload(t, d, scales)
-			}
-			if op.X = upload(t, d, xData); c.biased {
-				op.Bias = upload(t, d, biasData)
-			} else {
-				clear(bias)
-			}
-			d.Run(op)
-			require.NoError(t, d.Download(bytesOf(got), op.Dst))
-			for i := len(got) - 1; i >= 0; i -= len(got)/20_000*2 + 1 {
-				row, output := i/c.n, i%c.n
-				want := bias[output]
-				for j := range c.k {
-					want += x[row*c.k+j] * w[output*c.k+j]
-				}
-				require.Equal(t, want, got[i], "row %d, output %d", row, output)
-			}
-		})
+		t.Run(fmt.Sprint(c), func(t *testing.T) { c.check(t, startOne(t)) })
+	}
+}
+
+// For this shape an H100 is offered only large clusters, so these take other paths.
+func TestProductsOnASharedCardAreExact(t *testing.T) {
+	var none device.Quant
+	for _, c := range []product{
+		{dtype.BF16, dtype.BF16, none, none, 128, 256, 512, false},
+		{dtype.F16, dtype.F16, none, none, 128, 256, 512, true},
+		{dtype.BF16, 0, int8s, int8s, 128, 256, 512, false},
+		{dtype.BF16, 0, fp8, fp8, 128, 256, 512, false},
+	} {
+		t.Run(fmt.Sprint(c), func(t *testing.T) { c.check(t, startFirstOf(t, 2)) })
+	}
+}
+
+func (c product) check(t *testing.T, d device.Device) {
+	x, xData := smallIntegers(c.rows*c.k, c.x)
+	w, wData := smallIntegers(c.n*c.k, c.w)
+	bias, biasData := smallIntegers(c.n, dtype.F32)
+	got := make([]float32, c.rows*c.n)
+	op := &device.Linear{
+		Dst: alloc(t, d, 4*len(got)), Type: c.x, DstType: dtype.F32, Rows: c.rows, Quant: c.xQuant,
+		W: device.Matrix{Type: cmp.Or(c.w, c.wQuant.Codes), Group: c.wQuant.Group, Rows: c.n, Cols: c.k},
+	}
+	if op.W.Data = alloc(t, d, d.MatrixBytes(op.W)); c.wQuant.Present() {
+		codes, scales := codesOf(c.wQuant, w, c.k)
+		d.Run(&device.Pack{Dst: op.W, Codes: upload(t, d, codes), Scales: upload(t, d, scales), Rows: c.n})
+	} else {
+		d.LoadMatrix(op.W, 0, device.HostMatrix{Data: wData, Rows: c.n, Cols: c.k, RowStride: c.k, ColStride: 1})
+	}
+	if c.xQuant.Present() {
+		var scales []byte
+		xData, scales = codesOf(c.xQuant, x, c.k)
+		op.Scales = upload(t, d, scales)
+	}
+	if op.X = upload(t, d, xData); c.biased {
+		op.Bias = upload(t, d, biasData)
+	} else {
+		clear(bias)
+	}
+	d.Run(op)
+	require.NoError(t, d.Download(bytesOf(got), op.Dst))
+	for i := len(got) - 1; i >= 0; i -= len(got)/20_000*2 + 1 {
+		row, output := i/c.n, i%c.n
+		want := bias[output]
+		for j := range c.k {
+			want += x[row*c.k+j] * w[output*c.k+j]
+		}
+		require.Equal(t, want, got[i], "row %d, output %d", row, output)
 	}
 }
 

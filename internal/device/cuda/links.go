@@ -6,7 +6,7 @@ import "github.com/weft/weft/internal/device"
 
 // sharedCluster is the most blocks in a product's cluster when ranks share a card.
 // A cluster starts only where it finds that many free multiprocessors in one group
-// of 16 or 18, and a free quarter of the card may be spread evenly over the groups.
+// of up to 18, and a free quarter of the card may be spread evenly over the groups.
 const sharedCluster = 4
 
 // sharing is the number of ranks on the fullest card.

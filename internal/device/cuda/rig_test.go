@@ -14,10 +14,12 @@ import (
 )
 
 // startOne starts a mesh of one rank on this goroutine.
-func startOne(t testing.TB) device.Device {
+func startOne(t testing.TB) device.Device { return startFirstOf(t, 1) }
+
+func startFirstOf(t testing.TB, ranks int) device.Device {
 	t.Helper()
 	need.GPU(t)
-	b, err := Open(device.Config{Ranks: 1, Timeout: time.Minute})
+	b, err := Open(device.Config{Ranks: ranks, Timeout: time.Minute})
 	require.NoError(t, err)
 	d, err := b.Start(0, 0)
 	require.NoError(t, err)

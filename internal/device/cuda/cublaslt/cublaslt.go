@@ -14,7 +14,6 @@ import (
 	"fmt"
 	"math"
 	"runtime"
-	"slices"
 	"unsafe"
 
 	"github.com/weft/weft/dtype"
@@ -113,7 +112,7 @@ type Shape struct {
 	Transposed                bool
 	AStride, BStride, CStride int // elements from one row to the next
 	Alignment                 int // in bytes, of every row of all three: a power of two
-	MaxCluster                int // if not 0, the most blocks that should have to start together
+	MaxCluster                int // if not 0, the most blocks that may have to start together
 }
 
 // Plan is the algorithm chosen for a shape, for one goroutine at a time.
@@ -213,7 +212,30 @@ func (p *Plan) pointToScales(o *Operands) error {
 	return nil
 }
 
+// choose takes the fastest algorithm that keeps to the shape's cluster. Some shapes
+// are offered none. Kernels with clusters need rows aligned to 16 bytes, so claiming
+// less brings out the older ones, where the types have any.
 func (p *Plan) choose(s *Shape) error {
+	wanted := 1
+	if s.MaxCluster != 0 {
+		wanted = 16
+	}
+	for _, alignment := range [...]int{s.Alignment, min(s.Alignment, 8)} {
+		offers, err := p.offers(wanted, alignment)
+		if err != nil {
+			return err
+		}
+		for _, p.choice = range offers {
+			if s.MaxCluster == 0 || p.handle.library.cluster(&p.choice) <= s.MaxCluster {
+				return nil
+			}
+		}
+	}
+	return ErrUnsupported
+}
+
+// offers returns up to so many algorithms, the fastest first.
+func (p *Plan) offers(wanted, alignment int) ([]candidate, error) {
 	const (
 		maxWorkspace, reductions, alignments = 1, 3, 5
 		reduceInComputeType                  = 2
@@ -224,30 +246,21 @@ func (p *Plan) choose(s *Shape) error {
 		found      int32
 	)
 	if err := l.call(&l.preference.create, uintptr(unsafe.Pointer(&preference))); err != nil {
-		return err
+		return nil, err
 	}
 	defer l.preference.destroy.Call(preference)
 	err := errors.Join(
 		set(l, &l.preference, preference, maxWorkspace, uint64(WorkspaceBytes)),
 		set(l, &l.preference, preference, reductions, uint32(reduceInComputeType)))
 	for operand := range uintptr(4) {
-		err = errors.Join(err, set(l, &l.preference, preference, alignments+operand, uint32(s.Alignment)))
+		err = errors.Join(err, set(l, &l.preference, preference, alignments+operand, uint32(alignment)))
 	}
-	candidates := make([]candidate, 1)
-	if s.MaxCluster != 0 {
-		candidates = make([]candidate, 16)
-	}
+	candidates := make([]candidate, wanted)
 	if err == nil {
 		err = l.call(&l.heuristic, p.handle.handle, p.description, p.b, p.a, p.c, p.c, preference,
 			uintptr(len(candidates)), uintptr(unsafe.Pointer(&candidates[0])), uintptr(unsafe.Pointer(&found)))
 	}
-	if err != nil || found == 0 {
-		return cmp.Or(err, ErrUnsupported)
-	}
-	// The fastest comes first, and MinFunc takes the first of equals.
-	excess := func(c candidate) int { return max(l.cluster(&c)-s.MaxCluster, 0) }
-	p.choice = slices.MinFunc(candidates[:found], func(a, b candidate) int { return excess(a) - excess(b) })
-	return nil
+	return candidates[:found], err
 }
 
 // clusters is the blocks in each cublasLtClusterShape_t, up to 4.
