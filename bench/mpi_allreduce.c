@@ -5,6 +5,7 @@
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 static int ascending(const void* a, const void* b) {
   double x = *(const double*)a, y = *(const double*)b;
@@ -34,5 +35,7 @@ int main(int argc, char** argv) {
   MPI_Allreduce(MPI_IN_PLACE, seconds, runs, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
   qsort(seconds, runs, sizeof *seconds, ascending);
   if (rank == 0) printf("{\"median_us\": %.2f}\n", seconds[runs / 2] * 1e6);
+  fflush(stdout);
+  alarm(10);  // MPICH 4.0.2 sometimes never ends this across hosts
   return MPI_Finalize();
 }

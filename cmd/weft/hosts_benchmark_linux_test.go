@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -45,21 +46,23 @@ func BenchmarkAllReduceAcrossHosts(b *testing.B) {
 				if c.rate != "unlimited" {
 					cluster.Limit(c.rate)
 				}
-				median := func(program ...string) float64 {
-					output, err := cluster.Run(program...)
-					require.NoError(b, err, output)
+				median := func(output string) float64 {
 					var result operationResult
-					require.NoError(b, json.Unmarshal([]byte(output), &result), output)
+					require.NoError(b, json.NewDecoder(strings.NewReader(output)).Decode(&result), output)
 					return result.Median
 				}
 				bytes, runs, best := strconv.Itoa(c.bytes), strconv.Itoa(c.runs), math.Inf(1)
 				for _, settings := range peerSettings[mpi] {
-					best = min(best, median(append(append([]string{"env"}, settings...), peer, bytes, runs)...))
+					// It prints only a result that it has checked, and may then fail to end.
+					output, _ := cluster.Run(append(append([]string{"env"}, settings...), peer, bytes, runs)...)
+					best = min(best, median(output))
 				}
 				b.ReportMetric(0, "ns/op")
 				b.ReportMetric(best, "MPI-µs")
 				for _, wire := range []string{"plain", "q8"} {
-					b.ReportMetric(median(asRank("bench", "allreduce", "--json", "--bytes", bytes, "--runs", runs, "--wire", wire)...), wire+"-µs")
+					output, err := cluster.Run(asRank("bench", "allreduce", "--json", "--bytes", bytes, "--runs", runs, "--wire", wire)...)
+					require.NoError(b, err, output)
+					b.ReportMetric(median(output), wire+"-µs")
 				}
 			})
 		}
