@@ -48,14 +48,15 @@ func BenchmarkAllReduceAcrossHosts(b *testing.B) {
 				}
 				median := func(output string) float64 {
 					var result operationResult
-					require.NoError(b, json.NewDecoder(strings.NewReader(output)).Decode(&result), output)
+					require.NoError(b, json.Unmarshal([]byte(output), &result), output)
 					return result.Median
 				}
 				bytes, runs, best := strconv.Itoa(c.bytes), strconv.Itoa(c.runs), math.Inf(1)
 				for _, settings := range peerSettings[mpi] {
 					// It prints only a result that it has checked, and may then fail to end.
 					output, _ := cluster.Run(append(append([]string{"env"}, settings...), peer, bytes, runs)...)
-					best = min(best, median(output))
+					line, _, _ := strings.Cut(output, "\n")
+					best = min(best, median(line))
 				}
 				b.ReportMetric(0, "ns/op")
 				b.ReportMetric(best, "MPI-µs")

@@ -76,6 +76,9 @@ func timeRequest(ctx context.Context, m *models.Model, r models.Request, start t
 		t.arrivals = append(t.arrivals, time.Since(start))
 	}
 	result, err := stream.Result()
+	if err == nil && len(t.arrivals) != r.MaxTokens {
+		err = fmt.Errorf("a request ended after %d of its %d tokens", len(t.arrivals), r.MaxTokens)
+	}
 	t.decode = result.Decode
 	return t, err
 }

@@ -1,10 +1,13 @@
 package speed
 
 import (
+	"math/rand/v2"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/weft/weft/models"
 )
 
 // Prefill takes 10 s for 100 tokens, and each step of decode 1 s.
@@ -27,4 +30,12 @@ func TestRatesDoNotDependOnWhenCallersRead(t *testing.T) {
 	} {
 		require.Equal(t, Rates{10, c.decode}, batchRates(100, c.timings), name)
 	}
+}
+
+func TestARequestThatIsCutShortHasNoRate(t *testing.T) {
+	m, err := models.Load(t.Context(), "../../models/testdata/llama", models.Options{Context: 8})
+	require.NoError(t, err)
+	defer m.Close()
+	_, err = Batch{Requests: 2, PromptTokens: 4, MaxTokens: 16}.Measure(t.Context(), m, rand.New(rand.NewPCG(1, 0)))
+	require.ErrorContains(t, err, "after 5 of its 16 tokens")
 }
