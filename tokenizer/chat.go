@@ -14,18 +14,6 @@ import (
 	"github.com/weft/weft/tokenizer/internal/template"
 )
 
-// Message is one turn of a chat.
-type Message struct {
-	// Role is usually "system", "user" or "assistant".
-	Role    string
-	Content string
-
-	_ incomparable
-}
-
-// incomparable forbids ==, which a later list of tools or of their calls would break.
-type incomparable [0]func()
-
 // ChatOptions adjusts [Tokenizer.RenderChat] and [Tokenizer.EncodeChat].
 type ChatOptions struct {
 	// NoGenerationPrompt leaves out the opening of the model's reply, as for
@@ -34,8 +22,12 @@ type ChatOptions struct {
 	// Limit, if above 0, is the most ids wanted of [Tokenizer.EncodeChat]. A chat
 	// that has more stops early, with an error that matches [ErrTooLong].
 	Limit int
-
-	_ incomparable
+	// Tools are the functions that the model may call. A template that never reads
+	// them is an error.
+	Tools []Tool
+	// Variables are more for the template to read, such as enable_thinking. Each is
+	// passed as its JSON, so a [json.RawMessage] keeps the order of its keys.
+	Variables map[string]any
 }
 
 type chatTemplate struct {
