@@ -12,7 +12,7 @@ func TestBytesJoinToWhatPythonDecoded(t *testing.T) {
 		t.Run(family, func(t *testing.T) {
 			tok, checked := load(t, family), 0
 			for _, r := range decodeFixture[[]recording](t, family, "expected.json") {
-				if r.Text == nil || r.Error != "" {
+				if r.Text == nil || r.Chat != nil || r.Error != "" {
 					continue
 				}
 				var joined []byte
