@@ -61,6 +61,7 @@ func Load(ctx context.Context, name string, opt Options) (_ *Model, err error) {
 	if m.endIDs, err = readEndIDs(ckpt); err != nil {
 		return nil, err
 	}
+	m.defaults = readDefaults(ckpt)
 	if err := compareHosts(ctx, ranks, dir, ckpt, opt); err != nil {
 		return nil, err
 	}

@@ -20,7 +20,7 @@ func (m *Model) Logits(ctx context.Context, r Request) ([]float32, error) {
 	if err != nil {
 		return nil, fmt.Errorf("no room for the logits of %d tokens: %w", len(prompt), err)
 	}
-	if err := m.read(ctx, engine.Request{Prompt: prompt, Logits: logits}); err != nil {
+	if err := m.read(ctx, engine.Request{Prompt: prompt, Scoring: engine.Scoring{Logits: logits}}); err != nil {
 		return nil, err
 	}
 	return logits, nil

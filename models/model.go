@@ -11,6 +11,7 @@ type Model struct {
 	engine              *engine.Engine
 	context, vocabulary int
 	endIDs              []int
+	defaults            defaults
 	tokenizer           func() (*tokenizer.Tokenizer, error)
 	recipe              *embedding.Recipe
 	notFinite           string // the likely cause of such values, and its remedy

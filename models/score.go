@@ -2,7 +2,6 @@ package models
 
 import (
 	"context"
-	"fmt"
 	"math"
 	"slices"
 
@@ -31,6 +30,8 @@ type Scores struct {
 	LogProbs []float32
 	// Counted says which of them the loss is over.
 	Counted []bool
+	// Top is the likeliest tokens in each place but the first, from [Model.ScoreTop].
+	Top [][]Candidate
 }
 
 // Loss is the summed negative log-probability of the tokens that count, and their number.
@@ -47,6 +48,11 @@ func (s Scores) Loss() (sum float64, tokens int) {
 // Score returns the log-probability of each token of an input. It holds the logits of only
 // a few tokens at a time, and on the device. Concurrent calls share steps.
 func (m *Model) Score(ctx context.Context, in Input) (Scores, error) {
+	return m.ScoreTop(ctx, in, 0)
+}
+
+// ScoreTop is [Model.Score] with so many of the likeliest tokens in each place.
+func (m *Model) ScoreTop(ctx context.Context, in Input, top int) (Scores, error) {
 	if m.cannotPredict != nil {
 		return Scores{}, m.cannotPredict
 	}
@@ -55,13 +61,13 @@ func (m *Model) Score(ctx context.Context, in Input) (Scores, error) {
 		return Scores{}, err
 	}
 	logProbs := make([]float32, len(ids))
-	if err := m.read(ctx, engine.Request{Prompt: ids, LogProbs: logProbs[1:]}); err != nil {
+	if err := m.read(ctx, engine.Request{Prompt: ids, Scoring: engine.Scoring{LogProbs: logProbs[1:]}}); err != nil {
 		return Scores{}, err
 	}
 	if at := slices.IndexFunc(logProbs, notFinite); at >= 0 {
-		return Scores{}, fmt.Errorf("the logits after %d tokens are NaN or infinite: %s", at, m.notFinite)
+		return Scores{}, engine.NotFinite(at, m.notFinite)
 	}
-	return Scores{ids, logProbs, counted}, nil
+	return Scores{IDs: ids, LogProbs: logProbs, Counted: counted}, nil
 }
 
 func notFinite(v float32) bool { return !(math.Abs(float64(v)) <= math.MaxFloat32) }

@@ -17,6 +17,8 @@ type Token struct {
 	// Text is what the token completes. A character whose bytes span tokens
 	// comes whole with the last of them. Without a tokenizer it is empty.
 	Text string
+	// Likelihood is nil unless the request has LogProbs.
+	Likelihood *Likelihood
 }
 
 // Finish is why generation ended.
@@ -26,6 +28,7 @@ type Finish string
 const (
 	FinishEOS    Finish = "eos"
 	FinishLength Finish = "length"
+	FinishStop   Finish = "stop" // at one of the request's Stop or StopIDs
 )
 
 // Result is a whole continuation.
@@ -35,6 +38,8 @@ type Result struct {
 	IDs    []int
 	Text   string
 	Finish Finish
+	// LogProbs has one for each of IDs, if the request has LogProbs.
+	LogProbs []Likelihood
 	// Prefill is from the request's first step to its first token, and Decode
 	// from there to its last.
 	Prefill, Decode time.Duration
@@ -43,41 +48,28 @@ type Result struct {
 // Stream is a continuation in progress, for one goroutine to read. Generation
 // does not wait for it to be read.
 type Stream struct {
-	job     *engine.Job
-	cancel  context.CancelFunc
-	decoder *tokenizer.Stream
-	ids     []int
-	text    strings.Builder
+	job      *engine.Job
+	cancel   context.CancelFunc
+	decoder  *tokenizer.Stream
+	ids      []int
+	logProbs []Likelihood
+	text     strings.Builder
 }
 
-// Generate checks a request and starts on it. Ending ctx cancels it.
-func (m *Model) Generate(ctx context.Context, r Request) (*Stream, error) {
-	prompt, err := m.prompt(ctx, &r)
-	if err != nil {
-		return nil, err
-	}
-	// The last token is never fed back, so it needs no place in the context.
-	limit := m.context - len(prompt) + 1
-	if r.MaxTokens > 0 {
-		limit = min(limit, r.MaxTokens)
-	}
-	request := engine.Request{Prompt: prompt, Limit: limit, Temperature: r.Temperature, TopP: r.TopP, TopK: r.TopK, Seed: r.Seed}
-	if !r.IgnoreEOS {
-		request.EndIDs = m.endIDs
-	}
+// newStream makes a request's job, and does not submit it.
+func (m *Model) newStream(ctx context.Context, r *Request, request engine.Request) *Stream {
 	ctx, cancel := context.WithCancel(ctx)
 	s := &Stream{job: engine.NewJob(ctx, request), cancel: cancel}
 	if t, err := m.tokenizer(); err == nil {
 		s.decoder = t.NewStream()
 		if !r.chats(t) {
 			// Some decoders drop the space before a text's first word.
-			for _, id := range prompt {
+			for _, id := range request.Prompt {
 				s.decoder.Add(id)
 			}
 		}
 	}
-	m.engine.Submit(s.job)
-	return s, nil
+	return s
 }
 
 // Tokens yields the tokens as they come. Leaving the loop early cancels the
@@ -103,6 +95,10 @@ func (s *Stream) receive(g engine.Token) Token {
 			token.Text += s.decoder.Flush()
 		}
 	}
+	if g.Likelihood != nil {
+		token.Likelihood = likelihood(g.Likelihood)
+		s.logProbs = append(s.logProbs, *token.Likelihood)
+	}
 	s.ids = append(s.ids, g.ID)
 	s.text.WriteString(token.Text)
 	return token
@@ -117,6 +113,6 @@ func (s *Stream) Result() (Result, error) {
 	j := s.job
 	return Result{
 		PromptIDs: slices.Clone(j.Prompt), IDs: slices.Clone(s.ids), Text: s.text.String(),
-		Finish: Finish(j.Finish), Prefill: j.Prefill, Decode: j.Decode,
+		Finish: Finish(j.Finish), LogProbs: slices.Clone(s.logProbs), Prefill: j.Prefill, Decode: j.Decode,
 	}, j.Err
 }

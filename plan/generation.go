@@ -45,7 +45,7 @@ func (g *generation) schedule(ctx context.Context) (readings []*reading) {
 		Cache:  layers.CacheConfig{Sequences: g.Batch, Tokens: g.Batch * (g.PromptTokens + device.PageTokens)},
 		Layers: g.cache, Accelerator: g.Profile.accelerator(),
 	})
-	prompt, drawn := make([]int, g.PromptTokens), make([]device.Scored, g.Batch)
+	prompt, drawn := make([]int, g.PromptTokens), make([]engine.Drawn, g.Batch)
 	for range g.Batch {
 		scheduler.Add(engine.NewJob(ctx, engine.Request{Prompt: prompt, Limit: 1}))
 	}

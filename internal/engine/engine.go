@@ -51,16 +51,17 @@ func Start(ranks *mesh.Mesh, workers []*Worker, config Config, trace io.Writer) 
 // Leads reports whether this process has rank 0.
 func (e *Engine) Leads() bool { return e.leads }
 
-// Submit queues a job. In a process that does not lead, it ends at once.
-func (e *Engine) Submit(j *Job) {
-	j.unwatch = context.AfterFunc(j.ctx, e.nudge)
+// Submit queues jobs, which arrive together. In a process that does not lead, they end at once.
+func (e *Engine) Submit(jobs ...*Job) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.err != nil || !e.leads {
-		j.end(e.err)
-		return
+	for _, j := range jobs {
+		if j.unwatch = context.AfterFunc(j.ctx, e.nudge); e.err != nil || !e.leads {
+			j.end(e.err)
+		} else {
+			e.arrived = append(e.arrived, j)
+		}
 	}
-	e.arrived = append(e.arrived, j)
 	e.nudge()
 }
 

@@ -40,13 +40,17 @@ func (s schedule) logits(t *testing.T, dir string, length int) (bits []uint32) {
 			for serial := s.sequences - 1; serial >= 0; serial-- {
 				next.Feeds = append(next.Feeds, engine.Feed{
 					Serial: serial, Past: at, Prompt: length, IDs: ids[serial*length+at:][:n], Outputs: n,
-					WantsLogits: serial == 0, Logits: make([]float32, n*network.Vocabulary()),
 				})
+			}
+			next.Draws = make([]engine.Draw, (s.sequences-1)*n)
+			logits := make([]float32, n*network.Vocabulary())
+			for row := range slices.Chunk(logits, network.Vocabulary()) {
+				next.Draws = append(next.Draws, engine.Draw{WantsLogits: true, Logits: row})
 			}
 			err := w.Run(&next)
 			ranktest.Check(err == nil, "%w", err)
 			if r.Index(mesh.All) == 0 {
-				for _, v := range next.Feeds[s.sequences-1].Logits {
+				for _, v := range logits {
 					bits = append(bits, math.Float32bits(v))
 				}
 			}

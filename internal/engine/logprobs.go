@@ -11,18 +11,18 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-// readLogProbs gives the feeds that have targets their log-probabilities, on rank 0. The
+// readLogProbs gives the draws that have targets their log-probabilities, on rank 0. The
 // vocabulary is never gathered: two numbers for a row leave each shard of it. In exact
 // mode the ranks first deal out whole rows, whose sums do not depend on the mesh.
-func (w *Worker) readLogProbs(s *Step, logits *tensor.Tensor) error {
-	if !slices.ContainsFunc(s.Feeds, func(f Feed) bool { return len(f.Targets) > 0 }) {
+func (w *Drawer) readLogProbs(logits *tensor.Tensor) error {
+	if !slices.ContainsFunc(w.draws, func(d Draw) bool { return d.Scores }) {
 		return nil
 	}
 	scope := tensor.Enter(w.rank)
 	defer scope.Exit()
-	var targets []int
-	for _, f := range s.Feeds {
-		targets = append(append(targets, f.Targets...), make([]int, f.Outputs-len(f.Targets))...)
+	targets := make([]int, logits.Shape()[0])
+	for i, d := range w.draws {
+		targets[i] = d.Target
 	}
 	x := summed(logits, core.Inside(w.rank).Exact)
 	shards, layout := []core.Range{{End: x.Shape[1]}}, x.Layout
@@ -39,19 +39,17 @@ func (w *Worker) readLogProbs(s *Step, logits *tensor.Tensor) error {
 	if err != nil {
 		return err
 	}
-	row := 0
-	for _, f := range s.Feeds {
-		for i, target := range f.Targets {
-			f.LogProbs[i] = logProb(pairs[(row+i)*2*len(shards):], shards, target)
+	for i, d := range w.draws {
+		if d.Scores {
+			*d.logProb = logProb(pairs[i*2*len(shards):], shards, d.Target)
 		}
-		row += f.Outputs
 	}
 	return nil
 }
 
 // measure gives each row of this rank's shard its log-sum-exp, and its target's logit if
 // that is here. The result is the rank's alone.
-func (w *Worker) measure(x *core.Tensor, targets []int) *tensor.Tensor {
+func (w *Drawer) measure(x *core.Tensor, targets []int) *tensor.Tensor {
 	rows, held := x.Held(0), x.Held(1)
 	shard := tensor.Cast(core.Handle[tensor.Tensor](x.View("scoring", x.Local, core.Layout{})), dtype.F32)
 	total := tensor.Unsqueeze(tensor.LogSumExp(shard, 1), 1)

@@ -28,7 +28,7 @@ func NewSampler(r *mesh.Rank, rows int, truncate bool) *Sampler {
 	return s
 }
 
-func truncates(s device.Sampling) bool { return s.TopK > 0 || s.TopP < 1 }
+func truncates(s device.Sampling) bool { return s.Temperature != 0 && (s.TopK > 0 || s.TopP < 1) }
 
 // Set says how the first rows are drawn from now on.
 func (s *Sampler) Set(rows []device.Sampling) {

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -149,18 +148,19 @@ func (s *Scheduler) release(j *Job) {
 // are still being read.
 func (s *Scheduler) feed() {
 	step, budget := &s.step, PromptChunk(s.config.Accelerator)
-	step.Feeds, step.Decode = step.Feeds[:0], true
+	step.Feeds, step.Draws, step.Decode = step.Feeds[:0], step.Draws[:0], true
 	for _, j := range s.running {
 		if prompt := s.config.Layers.Prompt(len(j.Prompt), len(j.ids)); prompt != j.prompt {
 			s.forget(j)
 			j.prompt = prompt
 		}
 		left := j.ids[j.fed:]
-		f := Feed{Serial: j.serial, Past: j.fed, Prompt: j.prompt, IDs: left, Outputs: 1, Sampling: j.sampling()}
+		f := Feed{Serial: j.serial, Past: j.fed, Prompt: j.prompt, IDs: left, Outputs: 1}
 		if j.fed < len(j.Prompt) || len(left) > 1 {
 			f.IDs = left[:min(len(left), budget)]
 			if j.Limit == 0 {
-				j.score(&f, step.Feeds, s.config.Accelerator)
+				step.Draws, f.Outputs = j.score(step.Draws, f.Past, len(f.IDs), s.config.Accelerator)
+				f.IDs = f.IDs[:f.Outputs]
 			} else if len(f.IDs) < len(left) {
 				f.Outputs = 0
 			}
@@ -170,6 +170,9 @@ func (s *Scheduler) feed() {
 		if len(f.IDs) == 0 {
 			continue
 		}
+		if j.Limit > 0 && f.Outputs > 0 {
+			step.Draws = j.draws(step.Draws, nil, 1)
+		}
 		if j.started.IsZero() {
 			j.started = time.Now()
 		}
@@ -178,7 +181,7 @@ func (s *Scheduler) feed() {
 }
 
 // Deliver hands out what the step drew: a token for each of its outputs.
-func (s *Scheduler) Deliver(drawn []device.Scored) {
+func (s *Scheduler) Deliver(drawn []Drawn) {
 	feeds := s.step.Feeds
 	s.step.Drop = s.step.Drop[:0]
 	s.running = slices.DeleteFunc(s.running, func(j *Job) bool {
@@ -193,10 +196,8 @@ func (s *Scheduler) Deliver(drawn []device.Scored) {
 		case j.fed < len(j.ids):
 			return false
 		case j.Limit == 0:
-		case !own[0].Finite():
-			err = fmt.Errorf("the logits after %d tokens are NaN or infinite: %s", j.fed, s.config.NotFinite)
 		default:
-			if j.emit(own[0].ID()); j.Finish == "" {
+			if err = j.accept(own[0], s.config.NotFinite); err == nil && j.Finish == "" {
 				return false
 			}
 		}
@@ -204,5 +205,5 @@ func (s *Scheduler) Deliver(drawn []device.Scored) {
 		j.end(err)
 		return true
 	})
-	clear(s.step.Feeds) // which would keep their jobs' logits alive
+	clear(s.step.Draws) // which would keep their jobs' logits alive
 }

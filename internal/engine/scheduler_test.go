@@ -4,7 +4,6 @@ import (
 	"context"
 	"math"
 	"math/rand/v2"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -56,9 +55,8 @@ func (m *mock) step(t *testing.T) bool {
 		require.Contains(t, m.sequences, serial)
 		delete(m.sequences, serial)
 	}
-	var drawn []device.Scored
-	for i, f := range s.Feeds {
-		require.Equal(t, planned.Feeds[i].Sampling, f.Sampling)
+	var drawn []Drawn
+	for _, f := range s.Feeds {
 		require.Len(t, m.sequences[f.Serial], f.Past)
 		require.True(t, !s.Decode || len(f.IDs) == 1 && f.Past >= f.Prompt-min(m.short, 1))
 		if f.Past == 0 {
@@ -66,14 +64,16 @@ func (m *mock) step(t *testing.T) bool {
 		}
 		ids := append(m.sequences[f.Serial], f.IDs...) //nolint:gocritic // stored below
 		m.sequences[f.Serial] = ids
-		hash, score := f.Seed, 0.0
+		hash, score := uint64(0), 0.0
 		for _, id := range ids {
 			if hash = hash*1099511628211 + uint64(id); id == poison {
 				score = math.NaN()
 			}
 		}
 		for range f.Outputs {
-			drawn = append(drawn, device.Score(float32(score), int(hash>>20%poison)))
+			draw := s.Draws[len(drawn)]
+			require.Equal(t, planned.Draws[len(drawn)].Sampling, draw.Sampling)
+			drawn = append(drawn, Drawn{Scored: device.Score(float32(score), int((hash^draw.Seed)>>20%poison))})
 		}
 	}
 	pages := 0
@@ -111,7 +111,7 @@ func TestEveryJobGetsWhatItGetsAlone(t *testing.T) {
 		m.window, m.short = 96*int(seed/30), 100*int(seed/38)
 		var jobs []*Job
 		for range 12 {
-			r := Request{Prompt: make([]int, 1+rng.IntN(1+rng.IntN(cache.Context))), Temperature: 1, TopP: 0.5, TopK: 9, Seed: rng.Uint64()}
+			r := Request{Prompt: make([]int, 1+rng.IntN(1+rng.IntN(cache.Context))), Choice: Choice{Temperature: 1, TopP: 0.5, TopK: 9, Seed: rng.Uint64()}}
 			if r.Limit = rng.IntN(cache.Context - len(r.Prompt) + 2); rng.IntN(6) == 0 {
 				r.Limit = 0
 			}
@@ -196,16 +196,4 @@ func TestLogitsThatAreNotFiniteEndOnlyTheirJob(t *testing.T) {
 	require.EqualError(t, bad.Err, "the logits after 2 tokens are NaN or infinite: the cause")
 	require.Empty(t, generated(bad))
 	require.Len(t, generated(good), 5)
-}
-
-// Callers count their seeds up from zero, so no two of them may share a draw's noise.
-func TestNearSeedsAndPositionsDrawApart(t *testing.T) {
-	var seeds []uint64
-	for seed := range uint64(100) {
-		for length := range 100 {
-			seeds = append(seeds, NewJob(t.Context(), Request{Prompt: make([]int, length), Limit: 1, Temperature: 1, Seed: seed}).sampling().Seed)
-		}
-	}
-	slices.Sort(seeds)
-	require.Len(t, slices.Compact(seeds), 100*100)
 }

@@ -2,9 +2,7 @@ package engine
 
 import (
 	"encoding/binary"
-	"math"
 
-	"github.com/weft/weft/internal/device"
 	"github.com/weft/weft/internal/embedding"
 )
 
@@ -12,7 +10,8 @@ import (
 type Step struct {
 	Drop   []int // sequences, by serial
 	Feeds  []Feed
-	Decode bool // every feed is one generated token
+	Draws  []Draw // one for each output of the feeds, in order
+	Decode bool   // every feed is one generated token
 
 	// Texts, in place of those, are read whole and with no cache.
 	Texts []embedding.Text
@@ -29,14 +28,6 @@ type Feed struct {
 	Prompt  int // the length of its prompt
 	IDs     []int
 	Outputs int // how many of the last ids are drawn from
-	device.Sampling
-
-	// WantsLogits has rank 0 read those of the outputs into Logits.
-	WantsLogits bool
-	Logits      []float32
-	// Targets, if any, follow the first outputs. Rank 0 reads their LogProbs.
-	Targets  []int
-	LogProbs []float32
 }
 
 // encode is what the other processes need of a step: each list's length and
@@ -57,18 +48,15 @@ func (s *Step) encode() (data []byte) {
 	put(s.Drop...)
 	put(len(s.Feeds))
 	for _, f := range s.Feeds {
-		put(f.Serial, f.Past, f.Prompt, f.Outputs, flag(f.WantsLogits), len(f.IDs))
+		put(f.Serial, f.Past, f.Prompt, f.Outputs, len(f.IDs))
 		put(f.IDs...)
-		put(len(f.Targets))
-		put(f.Targets...)
-		put(int(f.Seed), int(math.Float64bits(f.TopP)), int(f.TopK), int(math.Float32bits(f.Temperature)))
 	}
 	put(len(s.Texts))
 	for _, text := range s.Texts {
 		put(len(text.IDs))
 		put(text.IDs...)
 	}
-	return data
+	return appendDraws(data, s.Draws)
 }
 
 func decodeStep(data []byte) Step {
@@ -86,13 +74,11 @@ func decodeStep(data []byte) Step {
 	}
 	s := Step{Decode: next() == 1, Drop: list()}
 	for range next() {
-		f := Feed{Serial: next(), Past: next(), Prompt: next(), Outputs: next(), WantsLogits: next() == 1, IDs: list(), Targets: list()}
-		f.Seed, f.TopP = uint64(next()), math.Float64frombits(uint64(next()))
-		f.TopK, f.Temperature = int32(next()), math.Float32frombits(uint32(next()))
-		s.Feeds = append(s.Feeds, f)
+		s.Feeds = append(s.Feeds, Feed{Serial: next(), Past: next(), Prompt: next(), Outputs: next(), IDs: list()})
 	}
 	for range next() {
 		s.Texts = append(s.Texts, embedding.Text{IDs: list()})
 	}
+	s.Draws = decodeDraws(data)
 	return s
 }
