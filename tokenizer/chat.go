@@ -1,16 +1,16 @@
 package tokenizer
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
-	"path/filepath"
-	"sync"
+	"maps"
+	"slices"
 	"time"
 	"unicode/utf8"
 
-	"github.com/weft/weft/internal/textfile"
 	"github.com/weft/weft/tokenizer/internal/template"
 )
 
@@ -30,76 +30,15 @@ type ChatOptions struct {
 	Variables map[string]any
 }
 
-type chatTemplate struct {
-	path     string
-	tokens   map[string]string
-	compiled func() (*template.Template, error)
+// OptionError is a fault in a chat's [ChatOptions], and not in its messages.
+type OptionError struct {
+	// Option is "Tools" or "Variables".
+	Option string
+	Err    error
 }
 
-// findChatTemplate returns nil if dir has no template. Any fault is kept for
-// the first chat, since plain text needs no template.
-func findChatTemplate(dir string, cfg *config, added *addedTokens) *chatTemplate {
-	path, source, err := readChatTemplate(dir, cfg)
-	return newChatTemplate(path, source, err, cfg.variables(added))
-}
-
-func newChatTemplate(path, source string, err error, tokens map[string]string) *chatTemplate {
-	if err == nil && source == "" {
-		return nil
-	}
-	return &chatTemplate{path, tokens, sync.OnceValues(func() (*template.Template, error) {
-		if err != nil {
-			return nil, err
-		}
-		return template.Compile(source)
-	})}
-}
-
-// readChatTemplate looks where transformers' tokenizers do, and then where the
-// processors of multimodal checkpoints do.
-func readChatTemplate(dir string, cfg *config) (path, source string, err error) {
-	path = filepath.Join(dir, "chat_template.jinja")
-	switch source, err = textfile.Read(path, maxConfigBytes); {
-	case err == nil && source == "":
-		return path, "", errors.New("the file is empty; download it again, or delete it")
-	case !errors.Is(err, fs.ErrNotExist):
-		return path, source, err
-	}
-	path = filepath.Join(dir, "tokenizer_config.json")
-	source, err = defaultTemplate(cfg.template)
-	for _, name := range []string{"chat_template.json", "processor_config.json"} {
-		if source != "" || err != nil {
-			break
-		}
-		var processor config
-		if path, err = filepath.Join(dir, name), readOptional(dir, name, processor.parse); err == nil {
-			source, err = defaultTemplate(processor.template)
-		}
-	}
-	return path, source, err
-}
-
-// defaultTemplate reads chat_template, which is a template or a list of named
-// ones.
-func defaultTemplate(raw json.RawMessage) (source string, err error) {
-	if raw == nil || json.Unmarshal(raw, &source) == nil {
-		return source, nil
-	}
-	var list []struct{ Name, Template string }
-	if json.Unmarshal(raw, &list) != nil {
-		return "", errors.New("chat_template must be a string or a list of named templates")
-	}
-	for _, t := range list {
-		if t.Name == "default" {
-			return t.Template, nil
-		}
-	}
-	return "", errors.New(`no template is named "default"; save the one to use as chat_template.jinja`)
-}
-
-// HasChatTemplate reports whether the folder has a chat template, working or
-// not.
-func (t *Tokenizer) HasChatTemplate() bool { return t.chat != nil }
+func (e *OptionError) Error() string { return e.Err.Error() }
+func (e *OptionError) Unwrap() error { return e.Err }
 
 // RenderChat returns the prompt that asks the model for the next message, as
 // transformers' apply_chat_template does. Messages are data to the template and
@@ -117,7 +56,8 @@ const maxBytesPerID = 128
 
 // EncodeChat returns the ids of [Tokenizer.RenderChat]'s prompt. The template
 // alone decides on begin and end tokens, so none is doubled. Only its own text
-// makes special tokens: one spelled out in a message is encoded as ordinary text.
+// makes special tokens: one spelled out in a message, a tool or a variable is encoded as
+// ordinary text.
 func (t *Tokenizer) EncodeChat(messages []Message, opt ChatOptions) ([]int, error) {
 	prompt, err := t.renderChat(messages, opt, min(opt.Limit, maxTextBytes/maxBytesPerID)*maxBytesPerID)
 	if errors.Is(err, template.ErrTooLong) {
@@ -134,25 +74,105 @@ func (t *Tokenizer) EncodeChat(messages []Message, opt ChatOptions) ([]int, erro
 }
 
 func (t *Tokenizer) renderChat(messages []Message, opt ChatOptions, maxBytes int) (prompt template.Prompt, err error) {
-	if t.chat == nil {
+	chat := t.templateFor(opt)
+	if chat == nil {
 		return prompt, errors.New("the tokenizer has no chat template; use a plain prompt, or add chat_template.jinja to its folder")
 	}
 	if len(messages) == 0 {
 		return prompt, errors.New("a chat needs at least one message")
 	}
-	in := template.Input{Tokens: t.chat.tokens, GenerationPrompt: !opt.NoGenerationPrompt, Now: time.Now(), MaxBytes: maxBytes}
+	in := template.Input{Tokens: t.namedTokens, GenerationPrompt: !opt.NoGenerationPrompt, Now: time.Now(), MaxBytes: maxBytes}
+	in.Messages = make([]template.Message, len(messages))
 	for i, m := range messages {
-		if !utf8.ValidString(m.Role) || !utf8.ValidString(m.Content) {
-			return prompt, fmt.Errorf("message %d is not UTF-8; convert it to UTF-8", i+1)
+		if in.Messages[i], err = m.forTemplate(); err != nil {
+			return prompt, fmt.Errorf("message %d %w", i+1, err)
 		}
-		in.Messages = append(in.Messages, template.Message{Role: m.Role, Content: m.Content})
 	}
-	compiled, err := t.chat.compiled()
-	if err == nil {
-		prompt, err = compiled.Render(in)
+	if in.Tools, err = toolsJSON(opt.Tools); err != nil {
+		return prompt, &OptionError{"Tools", err}
 	}
+	if in.Variables, err = variablesJSON(opt.Variables); err != nil {
+		return prompt, &OptionError{"Variables", err}
+	}
+	compiled, err := chat.compiled()
 	if err != nil {
-		return prompt, fmt.Errorf("chat template in %s: %w", t.chat.path, err)
+		return prompt, chat.blame(err)
+	}
+	if in.Tools != nil && !compiled.ReadsTools() {
+		return prompt, &OptionError{"Tools", errors.New("the chat template never reads tools, so the model would not see them; use a template that does")}
+	}
+	if prompt, err = compiled.Render(in); err != nil {
+		return prompt, chat.blame(err)
 	}
 	return prompt, nil
+}
+
+func (m Message) forTemplate() (template.Message, error) {
+	out := template.Message{
+		Role: m.Role, Content: m.Content, Parts: m.Parts, NullContent: m.NullContent,
+		Reasoning: m.Reasoning, CallID: m.ToolCallID, Name: m.Name,
+	}
+	valid := allUTF8(m.Role, m.Content, m.Reasoning, m.ToolCallID, m.Name) && allUTF8(m.Parts...)
+	for i, call := range m.ToolCalls {
+		call.Arguments = cmp.Or(call.Arguments, "{}")
+		if call.Name == "" {
+			return out, fmt.Errorf("has no name in tool call %d", i+1)
+		}
+		if !isObject([]byte(call.Arguments)) {
+			return out, fmt.Errorf("has arguments in tool call %d that are not a JSON object", i+1)
+		}
+		valid = valid && allUTF8(call.ID, call.Name, call.Arguments)
+		out.Calls = append(out.Calls, template.Call(call))
+	}
+	switch {
+	case !valid:
+		return out, errors.New("is not UTF-8; convert it to UTF-8")
+	case m.Content != "" && len(m.Parts) > 0:
+		return out, errors.New("has both content and parts")
+	}
+	return out, nil
+}
+
+func allUTF8(texts ...string) bool {
+	return !slices.ContainsFunc(texts, func(text string) bool { return !utf8.ValidString(text) })
+}
+
+func isObject(data []byte) bool {
+	return json.Valid(data) && bytes.TrimSpace(data)[0] == '{'
+}
+
+func toolsJSON(tools []Tool) (json.RawMessage, error) {
+	if len(tools) == 0 {
+		return nil, nil
+	}
+	named := map[string]bool{}
+	for i, tool := range tools {
+		switch {
+		case tool.Name == "":
+			return nil, fmt.Errorf("tool %d has no name", i+1)
+		case named[tool.Name]:
+			return nil, fmt.Errorf("two tools are named %.64q", tool.Name)
+		case len(tool.Parameters) > 0 && !isObject(tool.Parameters):
+			return nil, fmt.Errorf("the parameters of the tool %.64q are not a JSON object", tool.Name)
+		case tool.Definition != nil && !isObject(tool.Definition):
+			return nil, fmt.Errorf("the definition of the tool %.64q is not a JSON object", tool.Name)
+		case !allUTF8(tool.Name, tool.Description, string(tool.Parameters), string(tool.Definition)):
+			return nil, fmt.Errorf("tool %d is not UTF-8; convert it to UTF-8", i+1)
+		}
+		named[tool.Name] = true
+	}
+	return json.Marshal(tools)
+}
+
+func variablesJSON(variables map[string]any) (encoded map[string]json.RawMessage, err error) {
+	encoded = map[string]json.RawMessage{}
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		if name == "messages" || name == "tools" || name == "add_generation_prompt" {
+			return nil, fmt.Errorf("the template variable %q is set from the chat, and cannot be given", name)
+		}
+		if encoded[name], err = json.Marshal(variables[name]); err != nil {
+			return nil, fmt.Errorf("the template variable %.64q: %w", name, err)
+		}
+	}
+	return encoded, nil
 }

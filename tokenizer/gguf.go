@@ -45,13 +45,20 @@ func loadGGUF(path string) (*Tokenizer, error) {
 		return nil, fmt.Errorf("the tokenizer in %s: %w", path, err)
 	}
 	chat := set.Keys("tokenizer.")
-	source := gguf.Get(chat, "chat_template", "")
-	if err = chat.Err(); source == "" && chat.Has("chat_templates") {
-		err = errors.New(`no template is named "default"; use a plain prompt`)
-	} else if !utf8.ValidString(source) {
-		err = errors.New("it is not UTF-8; download the file again")
+	source := func(key string) (string, error) {
+		source := gguf.Get(chat, key, "")
+		if !utf8.ValidString(source) {
+			return "", errors.New("it is not UTF-8; download the file again")
+		}
+		return source, chat.Err()
 	}
-	t.chat = newChatTemplate(path, source, err, v.cfg.variables(t.added))
+	plain, err := source("chat_template")
+	if plain == "" && err == nil && chat.Has("chat_templates") {
+		err = errors.New(`no template is named "default"; use a plain prompt`)
+	}
+	t.chat = newChatTemplate(path, plain, err)
+	toolUse, err := source("chat_template.tool_use")
+	t.toolChat, t.namedTokens = newChatTemplate(path, toolUse, err), v.cfg.variables(t.added)
 	return t, nil
 }
 

@@ -13,10 +13,10 @@ type Message struct {
 	Role    string
 	Content string
 	// Parts, in place of Content, is content given as a list of texts. A template
-	// that reads no such lists gets them joined by newlines.
+	// that reads no such lists gets them joined by spaces.
 	Parts []string
-	// NullContent shows the template None in place of an empty Content, which is what
-	// OpenAI's protocol has beside tool calls. A template that fails on None gets "".
+	// NullContent is for the null that OpenAI's protocol has beside tool calls. The template
+	// then sees no content at all, unless it fails without any.
 	NullContent bool
 
 	// Reasoning is what the assistant thought before it answered. The template decides

@@ -60,6 +60,8 @@ type Tokenizer struct {
 	truncateLeft bool
 	ctx          context.Context
 	chat         *chatTemplate // nil when the folder has none
+	toolChat     *chatTemplate // the one named tool_use, or nil
+	namedTokens  map[string]string
 }
 
 // Load reads the tokenizer in a Hugging Face model folder: tokenizer.json, or
@@ -97,7 +99,8 @@ func Load(dir string) (*Tokenizer, error) {
 	if err != nil {
 		return nil, err
 	}
-	t.chat = findChatTemplate(dir, cfg, t.added)
+	t.chat, t.toolChat = newChatTemplate(readChatTemplate(dir, cfg)), newChatTemplate(readToolTemplate(dir, cfg))
+	t.namedTokens = cfg.variables(t.added)
 	return t, nil
 }
 

@@ -18,14 +18,14 @@ func FuzzRender(f *testing.F) {
 			f.Add(c.Template)
 		}
 	}
-	variables := variablesOf(f, reference.Variables)
+	variables := variablesOf(reference.Variables)
 	variables["s"] = userText("a " + tracer + ",b" + tracer)
 	render := func(source string) (Prompt, error) {
 		t, err := Compile(source)
 		if err != nil {
 			return Prompt{}, err
 		}
-		return t.render(&renderer{meter: tight(), variables: variables, now: now})
+		return t.render(&renderer{meter: tight(), variables: variables, now: now}, func() {})
 	}
 	f.Fuzz(func(t *testing.T, source string) {
 		source = newlines.Replace(source) + "."

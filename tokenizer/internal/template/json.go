@@ -16,10 +16,21 @@ type jsonWriter struct {
 	comma, colon    str
 }
 
+func (r *renderer) jsonWriter() *jsonWriter {
+	return &jsonWriter{renderer: r, out: r.builder(), comma: literal(", "), colon: literal(": ")}
+}
+
+func (r *renderer) dumps(v value) str {
+	w := r.jsonWriter()
+	w.write(v, 0)
+	return w.out.str()
+}
+
 // toJSON is transformers' filter, which unlike Jinja's neither sorts keys nor
 // escapes HTML.
 var toJSON = takes("ensure_ascii? indent? separators? sort_keys?", func(r *renderer, v value, a []value) value {
-	w := jsonWriter{renderer: r, out: r.builder(), ascii: truth(a[0]), sortKeys: truth(a[3]), comma: literal(", "), colon: literal(": ")}
+	w := r.jsonWriter()
+	w.ascii, w.sortKeys = truth(a[0]), truth(a[3])
 	if given(a[1]) {
 		w.indented, w.indent, w.comma = true, r.indentation(a[1]), literal(",")
 	}
@@ -81,7 +92,7 @@ func jsonScalar(v value) string {
 	switch v := v.(type) {
 	case none:
 		return "null"
-	case boolean, integer:
+	case boolean, integer, longInteger:
 		return fmt.Sprint(v)
 	case float:
 		return jsonNumbers.Replace(floatRepr(float64(v)))

@@ -34,10 +34,7 @@ type meter struct {
 // newMeter gives a message many steps, since some templates, such as Gemma 4's, go
 // through the whole chat for each one.
 func newMeter(in Input) meter {
-	size := 0
-	for _, message := range in.Messages {
-		size += 1024 + len(message.Role) + len(message.Content)
-	}
+	size := in.size()
 	m := meter{
 		maxSteps: min(baseSteps+2*size+len(in.Messages)<<15, maxSteps),
 		longest:  min(baseValueBytes+16*size, maxValueBytes),

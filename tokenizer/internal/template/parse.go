@@ -19,12 +19,12 @@ type parser struct {
 	reads map[string]int // how often each variable has been read
 }
 
-func parse(tokens []token, line *int) block {
+func parse(tokens []token, line *int) (_ block, reads map[string]int) {
 	p := &parser{tokens: tokens, line: line, reads: map[string]int{}}
 	return p.block(func() []numbered {
 		statements, _ := p.statements("")
 		return statements
-	})
+	}), p.reads
 }
 
 func (p *parser) next() token {

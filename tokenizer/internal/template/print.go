@@ -46,6 +46,8 @@ func (r *renderer) repr(out *builder, v value) {
 		out.writeLiteral(choose(bool(v), "True", "False"))
 	case integer:
 		out.writeLiteral(strconv.FormatInt(int64(v), 10))
+	case longInteger:
+		out.writeLiteral(string(v))
 	case float:
 		out.writeLiteral(floatRepr(float64(v)))
 	case str:
@@ -63,6 +65,7 @@ func (r *renderer) repr(out *builder, v value) {
 		}
 		enclose(out, opening, closing, len(v.items), func(i int) { r.repr(out, v.items[i]) })
 	case *dict:
+		v.printed = true
 		enclose(out, "{", "}", len(v.keys), func(i int) {
 			r.repr(out, v.keys[i])
 			out.writeLiteral(": ")

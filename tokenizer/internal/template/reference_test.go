@@ -3,7 +3,6 @@ package template
 import (
 	"encoding/json"
 	"os"
-	"strings"
 	"testing"
 	"time"
 
@@ -13,45 +12,9 @@ import (
 
 var now = time.Date(2025, 3, 7, 16, 5, 9, 0, time.UTC)
 
-// decode reads JSON as Python does, keeping the order of keys. Its strings are the user's.
-func decode(t testing.TB, d *json.Decoder) value {
-	token, err := d.Token()
-	require.NoError(t, err)
-	switch token := token.(type) {
-	case bool:
-		return boolean(token)
-	case string:
-		return userText(token)
-	case json.Number:
-		if n, err := token.Int64(); err == nil {
-			return integer(n)
-		}
-		f, err := token.Float64()
-		require.NoError(t, err)
-		return float(f)
-	case json.Delim:
-		var items []value
-		for d.More() {
-			items = append(items, decode(t, d))
-		}
-		_, err = d.Token()
-		require.NoError(t, err)
-		if token == '[' {
-			return &list{listKind, items}
-		}
-		object := new(dict)
-		for i := 0; i < len(items); i += 2 {
-			object.set(items[i], items[i+1])
-		}
-		return object
-	}
-	return none{}
-}
-
-func variablesOf(t testing.TB, object json.RawMessage) map[string]value {
-	d := json.NewDecoder(strings.NewReader(string(object)))
-	d.UseNumber()
-	variables, decoded := map[string]value{}, decode(t, d).(*dict)
+func variablesOf(object json.RawMessage) map[string]value {
+	r := renderer{meter: newMeter(Input{})}
+	variables, decoded := map[string]value{}, r.fromJSON(object).(*dict)
 	for i, name := range decoded.keys {
 		variables[name.(str).text] = decoded.values[i]
 	}
@@ -63,7 +26,7 @@ func renderWith(source string, variables map[string]value) (Prompt, error) {
 	if err != nil {
 		return Prompt{}, err
 	}
-	return t.render(&renderer{meter: newMeter(Input{}), variables: variables, now: now})
+	return t.render(&renderer{meter: newMeter(Input{}), variables: variables, now: now}, func() {})
 }
 
 // A reference is what transformers' Jinja made of our templates.
@@ -85,7 +48,7 @@ func readReference(t testing.TB) (want reference) {
 
 func TestMatchesJinja(t *testing.T) {
 	want := readReference(t)
-	variables := variablesOf(t, want.Variables)
+	variables := variablesOf(want.Variables)
 	for _, c := range want.Cases {
 		got, err := renderWith(c.Template, variables)
 		if c.Text == nil {

@@ -16,26 +16,22 @@ package template
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 )
 
 // A Template is safe for concurrent use.
-type Template struct{ body block }
-
-// A Message is one turn of a chat, in valid UTF-8.
-type Message struct{ Role, Content string }
-
-// Input is what a template can see.
-type Input struct {
-	Messages         []Message
-	Tokens           map[string]string // bos_token and the like
-	GenerationPrompt bool
-	Now              time.Time
-
-	// MaxBytes, if above 0, is the longest prompt that the caller has a use for.
-	// Rendering stops with ErrTooLong before it copies a text far longer.
-	MaxBytes int
+type Template struct {
+	body block
+	// toolsName is the variable in which it expects tools. Without one, toolsInMessage
+	// says that it expects their JSON in the system message, as Phi-4-mini's does.
+	toolsName      string
+	toolsInMessage bool
+	mentionsCalls  bool
 }
+
+// ReadsTools reports whether tools can make a difference to the prompt.
+func (t *Template) ReadsTools() bool { return t.toolsName != "" || t.toolsInMessage }
 
 // ErrTooLong reports a prompt that would not fit in [Input.MaxBytes].
 var ErrTooLong = errors.New("the prompt is too long")
@@ -43,16 +39,11 @@ var ErrTooLong = errors.New("the prompt is too long")
 // A Prompt is a rendered chat.
 type Prompt struct {
 	Text string
-	User []Span // what came from the messages, in order and with gaps between
+	User []Span // what came from the messages, tools and variables, in order and with gaps between
 }
 
 // A Span is the bytes of a text from Start up to End.
 type Span struct{ Start, End int }
-
-// standardRoles count as the template's own words, since templates such as
-// Phi-3's build a control token as '<|' + role + '|>'. Any other role is the
-// user's text: "end" would close a turn there.
-var standardRoles = words("system developer user assistant model tool tool_call tool_response function ipython observation")
 
 // Compile parses a template.
 func Compile(source string) (_ *Template, err error) {
@@ -61,30 +52,14 @@ func Compile(source string) (_ *Template, err error) {
 	}
 	line := 1
 	defer catch(&err, &line)
-	return &Template{parse(lex(source, &line), &line)}, nil
-}
-
-// Render returns the prompt for a chat.
-func (t *Template) Render(in Input) (Prompt, error) {
-	messages := make([]value, len(in.Messages))
-	for i, m := range in.Messages {
-		role := userText(m.Role)
-		if standardRoles[m.Role] {
-			role = literal(m.Role)
+	body, reads := parse(lex(source, &line), &line)
+	t := &Template{body: body, toolsInMessage: strings.Contains(source, "message['tools']"), mentionsCalls: strings.Contains(source, "tool_calls")}
+	for _, name := range []string{"xml_tools", "tools"} { // the first is SmolLM3's
+		if reads[name] > 0 {
+			t.toolsName = name
 		}
-		message := new(dict)
-		message.set(literal("role"), role)
-		message.set(literal("content"), userText(m.Content))
-		messages[i] = message
 	}
-	variables := map[string]value{}
-	for name, token := range in.Tokens {
-		variables[name] = literal(token)
-	}
-	variables["messages"] = &list{listKind, messages}
-	variables["add_generation_prompt"] = boolean(in.GenerationPrompt)
-	variables["tools"], variables["documents"] = none{}, none{}
-	return t.render(&renderer{meter: newMeter(in), variables: variables, now: in.Now})
+	return t, nil
 }
 
 // A renderer is the state of one rendering.
@@ -95,8 +70,10 @@ type renderer struct {
 	line      int // of the statement that is running
 }
 
-func (t *Template) render(r *renderer) (_ Prompt, err error) {
+// render calls bind, whose faults it catches too, to set the variables.
+func (t *Template) render(r *renderer, bind func()) (_ Prompt, err error) {
 	defer catch(&err, &r.line)
+	bind()
 	out := r.builder()
 	t.body.enter(r, nil).run(t.body.statements, out)
 	return Prompt{out.str().text, out.user}, nil

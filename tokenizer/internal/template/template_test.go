@@ -18,7 +18,9 @@ func render(source string, in Input) (Prompt, error) {
 	return t.Render(in)
 }
 
-func chat(content string) Input { return Input{Messages: []Message{{"user", content}}, Now: now} }
+func chat(content string) Input {
+	return Input{Messages: []Message{{Role: "user", Content: content}}, Now: now}
+}
 
 func TestFaultsAreNamed(t *testing.T) {
 	for source, want := range map[string]string{
@@ -122,7 +124,7 @@ func TestLimitsStopFaultyTemplates(t *testing.T) {
 	} {
 		compiled, err := Compile(source)
 		if err == nil {
-			_, err = compiled.render(&renderer{meter: tight()})
+			_, err = compiled.render(&renderer{meter: tight()}, func() {})
 		}
 		if assert.Error(t, err, "%.200s", source) {
 			assert.Regexp(t, want, err.Error(), "%.200s", source)
@@ -134,7 +136,7 @@ func TestLimitsGrowWithTheChat(t *testing.T) {
 	const gathers = "{% set ns = namespace(v='') %}{% for m in messages %}{% set ns.v = ns.v + m.role + m.content %}{% endfor %}{{ ns.v }}"
 	var in Input
 	for range 2000 {
-		in.Messages = append(in.Messages, Message{"user", strings.Repeat("a", 2996)})
+		in.Messages = append(in.Messages, Message{Role: "user", Content: strings.Repeat("a", 2996)})
 	}
 	prompt, err := render(gathers, in)
 	require.NoError(t, err)
@@ -173,7 +175,7 @@ func bracketed(p Prompt) string {
 }
 
 func TestUserTextIsTracked(t *testing.T) {
-	in := Input{Messages: []Message{{"user", " a,\"ß\n"}, {"end", "%s{}%y"}}, Tokens: map[string]string{"bos_token": "<s>"}, Now: now}
+	in := Input{Messages: []Message{{Role: "user", Content: " a,\"ß\n"}, {Role: "end", Content: "%s{}%y"}}, Tokens: map[string]string{"bos_token": "<s>"}, Now: now}
 	for source, want := range map[string]string{
 		"{{ bos_token }}{% for m in messages %}<|{{ m.role }}|>{% endfor %}": "<s><|user|><|«end»|>",
 
@@ -233,7 +235,7 @@ func BenchmarkRender(b *testing.B) {
 	require.NoError(b, err)
 	var in Input
 	for range 20 {
-		in.Messages = append(in.Messages, Message{"user", strings.Repeat("word ", 100)})
+		in.Messages = append(in.Messages, Message{Role: "user", Content: strings.Repeat("word ", 100)})
 	}
 	for b.Loop() {
 		_, err = compiled.Render(in)

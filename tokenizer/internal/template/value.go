@@ -23,6 +23,11 @@ func (boolean) typeName() string { return "bool" }
 func (integer) typeName() string { return "int" }
 func (float) typeName() string   { return "float" }
 
+// A longInteger is the digits of one in JSON that has over 64 bits. It can only be printed.
+type longInteger string
+
+func (longInteger) typeName() string { return "an int of more than 64 bits" }
+
 // An undefined prints as nothing, is false and empty, and fails in any other use.
 type undefined struct {
 	name, owner string // owner is a type, or empty for a variable
@@ -78,6 +83,8 @@ func (p progression) at(i int) int { return p.start + i*p.step }
 type dict struct {
 	keys, values []value
 	index        map[hashKey]int
+	// What the template has done with it, which shows whether it understood a message.
+	searched, printed bool
 }
 
 func (*dict) typeName() string { return "dict" }
@@ -131,6 +138,7 @@ func (d *dict) set(key, v value) {
 func (m *meter) find(d *dict, key value) value {
 	h := hash(key)
 	m.read(h.text)
+	d.searched = true
 	if at, ok := d.index[h]; ok {
 		return d.values[at]
 	}
@@ -145,6 +153,7 @@ func (m *meter) put(d *dict, key, v value) {
 }
 
 func (m *meter) pairs(d *dict) (pairs []value) {
+	d.printed = true
 	m.step(len(d.keys))
 	m.allocate(objectBytes * len(d.keys))
 	for i, key := range d.keys {
