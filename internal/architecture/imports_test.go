@@ -30,6 +30,7 @@ var rows = [][]string{
 	{"models/*", "internal/engine"},
 	{"models/decoder"},
 	{"layers", "meshtest", "internal/embedding", "internal/dataset"},
+	{"internal/reply"},
 	{"checkpoint", "tokenizer"},
 	{"internal/packed"},
 	{"norm"},
