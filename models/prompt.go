@@ -17,27 +17,73 @@ const countedExcess = 1 << 14
 
 // prompt checks a request and encodes its prompt.
 func (m *Model) prompt(ctx context.Context, r *Request) ([]int, error) {
-	if err := cmp.Or(m.cannotPredict, r.Check()); err != nil {
+	if m.cannotPredict != nil {
+		return nil, &RequestError{r.promptField(), m.cannotPredict}
+	}
+	if err := cmp.Or(r.Check(), r.checkStops(), r.checkTools()); err != nil {
+		return nil, err
+	}
+	if err := m.checkText(r); err != nil {
 		return nil, err
 	}
 	ids, err := m.encode(ctx, r)
-	if err := m.checkIDs("the prompt", ids, err); err != nil {
+	err = m.checkIDs("the prompt", ids, err)
+	option, inOption := errors.AsType[*tokenizer.OptionError](err)
+	switch {
+	case err == nil:
+		return slices.Clone(ids), nil // they may be the caller's
+	case errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx)):
 		return nil, err
+	case inOption:
+		return nil, &RequestError{option.Option, option.Err}
 	}
-	return slices.Clone(ids), nil // they may be the caller's
+	return nil, &RequestError{r.promptField(), err}
 }
+
+func (r *Request) promptField() string {
+	switch {
+	case len(r.IDs) > 0:
+		return "IDs"
+	case len(r.Messages) > 0:
+		return "Messages"
+	}
+	return "Prompt"
+}
+
+// checkText refuses what needs a tokenizer or a chat template, where there is none.
+func (m *Model) checkText(r *Request) error {
+	t, err := m.tokenizer()
+	chats := err == nil && r.chats(t)
+	switch {
+	case err != nil && len(r.IDs) == 0: // encode reports it
+	case err != nil && len(r.Stop) > 0:
+		return badField("Stop", "stop strings need a tokenizer: %w", err)
+	case err != nil && r.Parse:
+		return badField("Parse", "parsing a reply needs a tokenizer: %w", err)
+	case !chats && len(r.Tools) > 0:
+		return badField("Tools", "tools reach the model through a chat template, which this prompt does not use")
+	case !chats && len(r.Variables) > 0:
+		return badField("Variables", "variables are for a chat template, which this prompt does not use")
+	}
+	return nil
+}
+
+// tooLong matches ErrTooLong, in words of its own.
+type tooLong struct{ error }
+
+func (tooLong) Is(target error) bool { return target == ErrTooLong }
 
 // checkIDs takes the result of encoding something, and says why the model cannot read it.
 func (m *Model) checkIDs(what string, ids []int, err error) error {
 	switch {
 	case errors.Is(err, tokenizer.ErrTooLong):
-		return fmt.Errorf("%s has more than %d tokens, and the context holds %d", what, m.context+countedExcess, m.context)
+		return tooLong{fmt.Errorf("%s has more than %d tokens, and the context holds %d", what, m.context+countedExcess, m.context)}
 	case err != nil:
 		return err
 	case len(ids) == 0:
 		return fmt.Errorf("%s has no tokens", what)
 	case len(ids) > m.context:
-		return fmt.Errorf("%s has %d tokens, and the context holds %d", what, len(ids), m.context)
+		return tooLong{fmt.Errorf("%s has %d tokens, and the context holds %d", what, len(ids), m.context)}
 	}
 	for _, id := range ids {
 		if id < 0 || id >= m.vocabulary {
@@ -64,14 +110,18 @@ func (m *Model) encode(ctx context.Context, r *Request) ([]int, error) {
 		messages = []tokenizer.Message{{Role: "user", Content: r.Prompt}}
 	}
 	// A chat that cannot fit is not worth rendering. Each message takes a token.
+	// Old reasoning and calls are not counted, since a template may leave them out.
 	size := 0
 	for _, message := range messages {
 		size += len(message.Role) + len(message.Content)
+		for _, part := range message.Parts {
+			size += len(part)
+		}
 	}
 	if len(messages) > limit || size > t.MaxBytes(limit) {
 		return nil, tokenizer.ErrTooLong
 	}
-	return t.EncodeChat(messages, tokenizer.ChatOptions{Limit: limit})
+	return t.EncodeChat(messages, tokenizer.ChatOptions{Limit: limit, Tools: r.Tools, Variables: r.Variables})
 }
 
 // chats reports whether the continuation is a reply, and not more of the prompt.
@@ -88,4 +138,13 @@ func loadTokenizer(dir string) (*tokenizer.Tokenizer, error) {
 		return nil, errNoTokenizer
 	}
 	return t, err
+}
+
+// loadChatTokenizer gives the tokenizer the chat template, unless that is empty.
+func loadChatTokenizer(dir, template string) (*tokenizer.Tokenizer, error) {
+	t, err := loadTokenizer(dir)
+	if err != nil || template == "" {
+		return t, err
+	}
+	return t.WithChatTemplate(template)
 }
