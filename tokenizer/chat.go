@@ -1,15 +1,9 @@
 package tokenizer
 
 import (
-	"bytes"
-	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
-	"unicode/utf8"
 
 	"github.com/weft/weft/tokenizer/internal/template"
 )
@@ -105,74 +99,4 @@ func (t *Tokenizer) renderChat(messages []Message, opt ChatOptions, maxBytes int
 		return prompt, chat.blame(err)
 	}
 	return prompt, nil
-}
-
-func (m Message) forTemplate() (template.Message, error) {
-	out := template.Message{
-		Role: m.Role, Content: m.Content, Parts: m.Parts, NullContent: m.NullContent,
-		Reasoning: m.Reasoning, CallID: m.ToolCallID, Name: m.Name,
-	}
-	valid := allUTF8(m.Role, m.Content, m.Reasoning, m.ToolCallID, m.Name) && allUTF8(m.Parts...)
-	for i, call := range m.ToolCalls {
-		call.Arguments = cmp.Or(call.Arguments, "{}")
-		if call.Name == "" {
-			return out, fmt.Errorf("has no name in tool call %d", i+1)
-		}
-		if !isObject([]byte(call.Arguments)) {
-			return out, fmt.Errorf("has arguments in tool call %d that are not a JSON object", i+1)
-		}
-		valid = valid && allUTF8(call.ID, call.Name, call.Arguments)
-		out.Calls = append(out.Calls, template.Call(call))
-	}
-	switch {
-	case !valid:
-		return out, errors.New("is not UTF-8; convert it to UTF-8")
-	case m.Content != "" && len(m.Parts) > 0:
-		return out, errors.New("has both content and parts")
-	}
-	return out, nil
-}
-
-func allUTF8(texts ...string) bool {
-	return !slices.ContainsFunc(texts, func(text string) bool { return !utf8.ValidString(text) })
-}
-
-func isObject(data []byte) bool {
-	return json.Valid(data) && bytes.TrimSpace(data)[0] == '{'
-}
-
-func toolsJSON(tools []Tool) (json.RawMessage, error) {
-	if len(tools) == 0 {
-		return nil, nil
-	}
-	named := map[string]bool{}
-	for i, tool := range tools {
-		switch {
-		case tool.Name == "":
-			return nil, fmt.Errorf("tool %d has no name", i+1)
-		case named[tool.Name]:
-			return nil, fmt.Errorf("two tools are named %.64q", tool.Name)
-		case len(tool.Parameters) > 0 && !isObject(tool.Parameters):
-			return nil, fmt.Errorf("the parameters of the tool %.64q are not a JSON object", tool.Name)
-		case tool.Definition != nil && !isObject(tool.Definition):
-			return nil, fmt.Errorf("the definition of the tool %.64q is not a JSON object", tool.Name)
-		case !allUTF8(tool.Name, tool.Description, string(tool.Parameters), string(tool.Definition)):
-			return nil, fmt.Errorf("tool %d is not UTF-8; convert it to UTF-8", i+1)
-		}
-		named[tool.Name] = true
-	}
-	return json.Marshal(tools)
-}
-
-func variablesJSON(variables map[string]any) (encoded map[string]json.RawMessage, err error) {
-	encoded = map[string]json.RawMessage{}
-	for _, name := range slices.Sorted(maps.Keys(variables)) {
-		if name == "messages" || name == "tools" || name == "add_generation_prompt" {
-			return nil, fmt.Errorf("the template variable %q is set from the chat, and cannot be given", name)
-		}
-		if encoded[name], err = json.Marshal(variables[name]); err != nil {
-			return nil, fmt.Errorf("the template variable %.64q: %w", name, err)
-		}
-	}
-	return encoded, nil
 }

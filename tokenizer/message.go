@@ -67,7 +67,7 @@ func (t *Tool) UnmarshalJSON(data []byte) error {
 
 // MarshalJSON writes OpenAI's form, which is what the template sees.
 func (t Tool) MarshalJSON() ([]byte, error) {
-	if t.Definition != nil {
+	if len(t.Definition) > 0 {
 		return t.Definition, nil
 	}
 	type function struct {

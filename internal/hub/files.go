@@ -17,6 +17,7 @@ const (
 	tokenizerFile       = "tokenizer.json"
 	tokenizerConfigFile = "tokenizer_config.json"
 	templateFile        = "chat_template.jinja"
+	toolTemplateFile    = "additional_chat_templates/tool_use.jinja"
 	vocabFile           = "vocab.json"
 	mergesFile          = "merges.txt"
 	wordPieceFile       = "vocab.txt"
@@ -33,6 +34,9 @@ func (s snapshot) optionalFiles(yield func(string) bool) {
 		if !yield(file) {
 			return
 		}
+	}
+	if s.has(templateFile) && !yield(toolTemplateFile) {
+		return
 	}
 	if s.has(tokenizerFile) || yield(vocabFile) && yield(mergesFile) && (s.has(vocabFile) || yield(wordPieceFile)) {
 		s.embeddingFiles(yield)

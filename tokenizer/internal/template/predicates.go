@@ -21,12 +21,13 @@ func init() {
 		"sameas":      takes("other", func(r *renderer, v value, a []value) value { return boolean(r.same(v, a[0])) }),
 	}
 	for name, holds := range map[string]func(value) bool{
-		"undefined": is[undefined], "none": is[none], "boolean": is[boolean], "integer": is[integer], "float": is[float],
+		"undefined": is[undefined], "none": is[none], "boolean": is[boolean], "float": is[float],
 		"string": is[str], "mapping": is[*dict], "iterable": iterable,
 		"defined":  func(v value) bool { return !is[undefined](v) },
 		"true":     func(v value) bool { return v == boolean(true) },
 		"false":    func(v value) bool { return v == boolean(false) },
-		"number":   func(v value) bool { return number(v, nil) != nil },
+		"integer":  func(v value) bool { return is[integer](v) || is[longInteger](v) },
+		"number":   func(v value) bool { return number(v, nil) != nil || is[longInteger](v) },
 		"sequence": func(v value) bool { return indexable(v) || is[*dict](v) || is[undefined](v) },
 		"callable": func(v value) bool { return is[*function](v) || is[*loop](v) || is[undefined](v) },
 		"escaped":  func(v value) bool { return is[str](v) && v.(str).markup },
