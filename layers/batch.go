@@ -9,6 +9,7 @@ import (
 	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/core"
 	"github.com/weft/weft/internal/device"
+	"github.com/weft/weft/internal/paging"
 	"github.com/weft/weft/mesh"
 	"github.com/weft/weft/tensor"
 )
@@ -33,7 +34,7 @@ type Batch struct {
 	spans  []span // none in a decode batch
 	bounds device.Batch
 	decode bool
-	paging
+	pageMap
 
 	ids, positions, starts, outputs array
 	// owners is each token's sequence, then its prompt's length, and then the sequence's.
@@ -73,7 +74,7 @@ func NewBatch(r *mesh.Rank, entries ...Entry) *Batch {
 			core.PanicMisuse("layers.NewBatch: takes at most 2^24 tokens, and no Sequence: for those call Cache.Batch")
 		}
 		// With no page table, a sequence is known by its first page.
-		entries[i].Sequence = &Sequence{row: int32(b.pages), capacity: len(e.IDs)}
+		entries[i].Sequence = &Sequence{pages: &paging.Sequence{Row: int32(b.pages), Capacity: len(e.IDs)}}
 		b.pages, b.bounds.Packed = b.pages+device.PagesFor(len(e.IDs)), append(b.bounds.Packed, len(e.IDs))
 	}
 	return b.fill(entries)
@@ -82,9 +83,9 @@ func NewBatch(r *mesh.Rank, entries ...Entry) *Batch {
 func (b *Batch) fill(entries []Entry) *Batch {
 	b.pack(entries)
 	for _, e := range entries {
-		b.spans = append(b.spans, span{e.Sequence, e.Sequence.length - len(e.IDs), e.Sequence.length})
+		b.spans = append(b.spans, span{e.Sequence, e.Sequence.Len() - len(e.IDs), e.Sequence.Len()})
 		b.bounds.MaxRun = max(b.bounds.MaxRun, len(e.IDs))
-		b.bounds.MaxContext = max(b.bounds.MaxContext, e.Sequence.length)
+		b.bounds.MaxContext = max(b.bounds.MaxContext, e.Sequence.Len())
 		for i := range e.Outputs {
 			b.outputs.add(b.bounds.Tokens + len(e.IDs) - e.Outputs + i)
 		}
@@ -100,7 +101,7 @@ func (c *Cache) DecodeBatch(size int) *Batch {
 	if size < 1 {
 		core.PanicMisuse("layers.Batch: a decode batch needs a size of at least 1, not %d", size)
 	}
-	b := &Batch{rank: c.rank, cache: c, decode: true, bounds: device.Batch{Tokens: size, MaxRun: 1, MaxContext: c.config.Context}}
+	b := &Batch{rank: c.rank, cache: c, decode: true, bounds: device.Batch{Tokens: size, MaxRun: 1, MaxContext: c.ledger.Context}}
 	b.pack(nil)
 	for row := range size {
 		b.starts.add(row)
@@ -137,9 +138,9 @@ func (b *Batch) pack(entries []Entry) {
 		b.check(e, entries[:i])
 		for _, id := range e.IDs {
 			b.ids.add(id)
-			b.positions.add(e.Sequence.length)
-			b.owners.add(int(e.Sequence.row))
-			e.Sequence.length++
+			b.positions.add(e.Sequence.Len())
+			b.owners.add(int(e.Sequence.pages.Row))
+			e.Sequence.pages.Length++
 		}
 	}
 	for len(b.ids.host) < b.bounds.Tokens {
@@ -153,7 +154,7 @@ func (b *Batch) pack(entries []Entry) {
 	clear(prompts)
 	for _, e := range entries {
 		for range e.IDs {
-			prompts[row], lengths[row] = int32(cmp.Or(e.Prompt, e.Sequence.length)), int32(e.Sequence.length)
+			prompts[row], lengths[row] = int32(cmp.Or(e.Prompt, e.Sequence.Len())), int32(e.Sequence.Len())
 			row++
 		}
 	}
@@ -171,8 +172,8 @@ func (b *Batch) check(e Entry, earlier []Entry) {
 		core.PanicMisuse("%s: a sequence appears twice", op)
 	case len(e.IDs) == 0 || e.Outputs < 0 || e.Outputs > len(e.IDs):
 		core.PanicMisuse("%s: an entry needs at least one id and no more outputs than ids, not %d and %d", op, len(e.IDs), e.Outputs)
-	case s.length+len(e.IDs) > s.capacity:
-		core.PanicMisuse("%s: %d more tokens do not fit a sequence that has %d and was added with room for %d", op, len(e.IDs), s.length, s.capacity)
+	case s.Len()+len(e.IDs) > s.pages.Capacity:
+		core.PanicMisuse("%s: %d more tokens do not fit a sequence that has %d and was added with room for %d", op, len(e.IDs), s.Len(), s.pages.Capacity)
 	case e.Prompt < 0 || e.Prompt > math.MaxInt32:
 		core.PanicMisuse("%s: an entry's Prompt must be from 0 to 2^31−1, not %d", op, e.Prompt)
 	case slices.Min(e.IDs) < 0 || slices.Max(e.IDs) > math.MaxInt32:

@@ -10,17 +10,32 @@ import (
 // the layers that have run so far. It changes only when the sequence outgrows a longrope's
 // original context. The keys that were stored are then stale: free it, and read it all again.
 func (c *Cache) Prompt(prompt, length int) int {
-	for _, context := range c.shortContexts {
-		if length > context {
-			prompt = max(prompt, context+1)
+	for _, r := range c.ropes {
+		if r.Long && length > r.Context {
+			prompt = max(prompt, r.Context+1)
 		}
 	}
 	return prompt
 }
 
+// Rotation is equal for those values of [Entry.Prompt] under which the layers that have run so
+// far rotate every position alike. Only then can one sequence be a [Sequence.Fork] of another.
+func (c *Cache) Rotation(prompt int) (rotation int) {
+	for _, r := range c.ropes {
+		switch {
+		case prompt <= r.Context:
+		case r.Long:
+			rotation = max(rotation, r.Context+1)
+		default:
+			return prompt
+		}
+	}
+	return rotation
+}
+
 // noteRope tells the batch's cache, if it has one, of a rope that turns its keys.
 func (b *Batch) noteRope(r device.DynamicRope) {
-	if c := b.cache; c != nil && r.Long && !slices.Contains(c.shortContexts, r.Context) {
-		c.shortContexts = append(c.shortContexts, r.Context)
+	if c := b.cache; c != nil && r.Context != 0 && !slices.Contains(c.ropes, r) {
+		c.ropes = append(c.ropes, r)
 	}
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/weft/weft/internal/device"
 )
 
-// paging is how one layer finds the pages of a batch's sequences.
-type paging struct {
+// A pageMap is how one layer finds the pages of a batch's sequences.
+type pageMap struct {
 	pages  int          // that the layer's keys are kept in
 	table  *core.Tensor // nil with no cache, and until [Batch.paged]
 	stride int          // of the table
@@ -41,13 +41,13 @@ func (b *Batch) paged(op string, slot *Slot, keys core.Spec) (*Batch, *core.Tens
 		core.PanicMisuse("%s: a sequence of the batch has been freed", op)
 	}
 	p, view := b.cache.pool(op, slot.window), *b
-	view.paging = paging{pages: p.pages, table: p.table, stride: p.table.Shape[1]}
-	pages := b.cache.storage(op, slot, slot.spec(keys, &view))
+	view.pageMap = pageMap{pages: p.Pages, table: p.table, stride: p.table.Shape[1]}
+	pages := p.storage(op, slot, slot.spec(keys, &view))
 	if slot.window == 0 || len(b.spans) == 0 {
 		return &view, pages
 	}
-	b.rank.EachRun(func() { b.advance(op, slot, p.ring) })
-	if !slices.ContainsFunc(b.spans, func(r span) bool { return r.sees(slot.window).Len() > p.ring }) {
+	b.rank.EachRun(func() { b.advance(op, slot, p.Ring) })
+	if !slices.ContainsFunc(b.spans, func(r span) bool { return r.sees(slot.window).Len() > p.Ring }) {
 		return &view, pages
 	}
 	view.stage(op, p, slot.window, pages)
@@ -85,10 +85,10 @@ func (b *Batch) stage(op string, p *pool, window int, cached *core.Tensor) {
 			staged := len(table.host) - shift
 			table.add(staged)
 			if i < device.PagesFor(r.from) {
-				seen = append(seen, int32(staged), p.page(r.row, i))
+				seen = append(seen, int32(staged), p.Page(r.pages, i))
 			}
-			if i >= max(r.from/device.PageTokens, pages.End-p.ring) {
-				b.kept = append(b.kept, p.page(r.row, i), int32(staged))
+			if i >= max(r.from/device.PageTokens, pages.End-p.Ring) {
+				b.kept = append(b.kept, p.Page(r.pages, i), int32(staged))
 			}
 		}
 	}

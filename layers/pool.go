@@ -6,47 +6,85 @@ import (
 	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/core"
 	"github.com/weft/weft/internal/device"
+	"github.com/weft/weft/internal/paging"
 )
 
-// A pool deals out the pages of those layers of a cache that keep equally many of a
-// sequence. They share its table, though each has memory of its own.
-//
-// A sequence's pages are a ring: once it has them all, each new page of its tokens takes
-// the place of the oldest, which has left the window. No kernel looks up a page that lies
-// wholly before a run's first window, so the table's entries for those are left as they are.
+// A pool is the memory of a [paging.Pool]. Its layers share a table, and each has pages of its own.
 type pool struct {
-	pages, ring int
-	free        []int32   // the lowest last, so that few are ever touched
-	rings       [][]int32 // by row
-	table       *core.Tensor
-	entries     []int32 // on their way to the table
+	*paging.Pool
+	table *core.Tensor
+	slots []*Slot
+	cache *Cache
 }
 
-func newPool(r *core.Rank, c CacheConfig, window int) *pool {
-	pages := c.poolPages(window)
-	return &pool{
-		pages: pages, ring: c.ringPages(window), free: countdown(pages), rings: make([][]int32, c.Sequences),
-		table: r.NewSparse(core.Spec{Type: dtype.I32, Shape: []int{c.Sequences, device.PagesFor(c.Context)}}),
+// pool is that of the layers with a window.
+func (c *Cache) pool(op string, window int) *pool {
+	counted := c.ledger.Pool(window, func() paging.Memory {
+		return &pool{cache: c, table: c.rank.NewSparse(core.Spec{Type: dtype.I32, Shape: []int{c.ledger.Sequences, device.PagesFor(c.ledger.Context)}})}
+	})
+	if counted == nil {
+		core.PanicMisuse("%s: the sequences took only the room that the windows of earlier layers need, and do not fit this one's: run every layer before filling the cache", op)
+	}
+	p := counted.Memory.(*pool)
+	p.Pool = counted
+	return p
+}
+
+// List implements [paging.Memory].
+func (p *pool) List(row int32, first int, pages []int32) {
+	p.table.Upload(dtype.I32.Bytes(int(row)*p.table.Shape[1]+first), core.Bytes(pages))
+}
+
+// Copy implements [paging.Memory].
+func (p *pool) Copy(dst, src int32) {
+	pair := array{host: []int32{dst, src}}
+	pair.upload(p.cache.rank)
+	defer pair.tensor.Free()
+	for _, slot := range p.slots {
+		pages := p.cache.slots[slot]
+		core.Apply("layers.Cache", pageCopy{}, pages, pages, pair.tensor)
 	}
 }
 
-// page is where a row keeps the ith page of its tokens.
-func (p *pool) page(row int32, i int) int32 { return p.rings[row][i%p.ring] }
-
-// grow takes a row's room from one length to another.
-func (p *pool) grow(row int32, from, to int) {
-	first := device.PagesFor(from)
-	p.entries = p.entries[:0]
-	for i := first; i < device.PagesFor(to); i++ {
-		if last := len(p.free) - 1; i < p.ring {
-			p.rings[row], p.free = append(p.rings[row], p.free[last]), p.free[:last]
+// storage is a slot's pages.
+func (p *pool) storage(op string, slot *Slot, want core.Spec) *core.Tensor {
+	c := p.cache
+	pages := c.slots[slot]
+	if pages == nil {
+		pages = c.rank.NewSparse(want)
+		c.slots[slot], p.slots = pages, append(p.slots, slot)
+		if !slices.Contains(c.pools, p) {
+			c.pools = append(c.pools, p)
 		}
-		p.entries = append(p.entries, p.page(row, i))
 	}
-	p.table.Upload(dtype.I32.Bytes(int(row)*p.table.Shape[1]+first), core.Bytes(p.entries))
+	switch {
+	case pages.Type != want.Type:
+		core.PanicMisuse("%s: the cache holds %v, but the activations are now %v", op, pages.Type, want.Type)
+	case !pages.Equal(&want):
+		core.PanicMisuse("%s: the slot holds %d heads (%v), and is now given %d (%v): give each layer a slot of its own", op, pages.Shape[1], &pages.Layout, want.Shape[1], &want.Layout)
+	}
+	c.rank.EachRun(func() {
+		if c.slots[slot] != pages {
+			core.PanicMisuse("%s: the cache has expanded since this was captured: close the graph before Cache.Expand, and capture it again", op)
+		}
+	})
+	return pages
 }
 
-func (p *pool) release(row int32) {
-	slices.Reverse(p.rings[row])
-	p.free, p.rings[row] = append(p.free, p.rings[row]...), p.rings[row][:0]
+// expand moves its layers to memory for the pages that it now has, one layer at a time.
+func (p *pool) expand() {
+	c, pairs := p.cache, array{}
+	for page := range p.Touched() {
+		pairs.add(page)
+		pairs.add(page)
+	}
+	pairs.upload(c.rank)
+	defer pairs.tensor.Free()
+	for _, slot := range p.slots {
+		if old := c.slots[slot]; old.Shape[0] < p.Pages {
+			c.slots[slot] = c.rank.NewSparse(old.Like(core.Resized(old.Shape, 0, p.Pages), old.Layout))
+			core.Apply("layers.Cache.Expand", pageCopy{}, old, c.slots[slot], pairs.tensor)
+			old.Free()
+		}
+	}
 }

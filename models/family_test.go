@@ -82,7 +82,7 @@ func TestAFaultyFamilyFailsEveryRequest(t *testing.T) {
 	for want, forward := range map[string]func(successor, *layers.Batch) *tensor.Tensor{
 		"logits of shape [2 300] for 1 outputs": func(s successor, b *layers.Batch) *tensor.Tensor { return s.table.Forward(b.IDs()) },
 		"a dropped stitch": func(s successor, b *layers.Batch) *tensor.Tensor {
-			if b.IDs().Rank().Index(mesh.All) == 1 {
+			if b.IDs().Rank().Index(mesh.All) == 1 && b.IDs().Shape()[0] > 1 { // as Load captures a pass of one token
 				panic("a dropped stitch")
 			}
 			return lookUp(s, b)

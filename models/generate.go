@@ -53,7 +53,7 @@ func (m *Model) Samples(ctx context.Context, r Request, n int) ([]*Stream, error
 		return nil, err
 	}
 	// The last token is never fed back, so it needs no place in the context.
-	request := engine.Request{Prompt: prompt, Limit: m.context - len(prompt) + 1}
+	request := engine.Request{Prompt: prompt, Limit: m.context - len(prompt) + 1, Salt: r.CacheSalt}
 	if r.MaxTokens > 0 {
 		request.Limit = min(request.Limit, r.MaxTokens)
 	}

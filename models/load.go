@@ -13,6 +13,7 @@ import (
 	"github.com/weft/weft/internal/engine"
 	"github.com/weft/weft/internal/hub"
 	"github.com/weft/weft/internal/process"
+	"github.com/weft/weft/layers"
 	"github.com/weft/weft/mesh"
 	"github.com/weft/weft/tokenizer"
 )
@@ -48,7 +49,7 @@ func Load(ctx context.Context, name string, opt Options) (_ *Model, err error) {
 	if err != nil {
 		return nil, err
 	}
-	m.tokenizer = sync.OnceValues(func() (*tokenizer.Tokenizer, error) { return loadTokenizer(dir) })
+	m.tokenizer = sync.OnceValues(func() (*tokenizer.Tokenizer, error) { return loadChatTokenizer(dir, opt.ChatTemplate) })
 	var beside sync.WaitGroup
 	defer beside.Wait()
 	beside.Go(func() { _, _ = m.tokenizer() }) // its error waits for whoever needs text
@@ -80,7 +81,14 @@ func Load(ctx context.Context, name string, opt Options) (_ *Model, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := m.start(ctx, ranks, ckpt, network, opt); err != nil {
+	var draft *checkpoint.Checkpoint
+	if opt.DraftModel != "" {
+		if draft, err = m.openDraft(ctx, loading, ranks, network, opt); err != nil {
+			return nil, fmt.Errorf("the draft model: %w", err)
+		}
+		defer draft.Close()
+	}
+	if err := m.start(ctx, ranks, ckpt, draft, network, opt); err != nil {
 		return nil, err
 	}
 	// Many a tuned model names the token that ends its turn only in its tokenizer.
@@ -101,39 +109,57 @@ func (m *Model) mayLack(file string) {
 	}
 }
 
-// start loads the network that a dry run built onto every rank, and has the engine serve it.
-func (m *Model) start(ctx context.Context, ranks *mesh.Mesh, ckpt *checkpoint.Checkpoint, dry Network, opt Options) error {
-	if _, ok := dry.(engine.Headless); ok {
-		m.cannotPredict, opt.MaxBatch, opt.CacheTokens = ErrEncoder, 0, 0 // it has no cache to find room for
+// start loads the network that a dry run built onto every rank, with any draft model's, and has
+// the engine serve it.
+func (m *Model) start(ctx context.Context, ranks *mesh.Mesh, ckpt, draft *checkpoint.Checkpoint, dry Network, opt Options) error {
+	_, headless := dry.(engine.Headless)
+	if headless {
+		m.cannotPredict, opt.MaxBatch, opt.CacheTokens = ErrEncoder, 1, 0 // it has no cache to find room for
 	}
 	cache, err := opt.cache(dry.Context())
 	if err != nil {
 		return err
 	}
-	config := engine.Config{Accelerator: opt.Mesh.Device == mesh.CUDA, NotFinite: m.notFinite}
-	if config.Accelerator {
-		opt.Precision.Activations = cmp.Or(opt.Precision.Activations, ckpt.Type())
+	least := cache.Context
+	if opt.CacheTokens > 0 || cache.Sequences == 1 {
+		least = cache.Tokens
 	}
+	config := opt.scheduling()
 	workers, first := make([]*engine.Worker, ranks.Size()), ranks.LocalRanks()[0]
 	err = ranks.Do(ctx, func(r *mesh.Rank) error {
-		network, err := build(r, ckpt, opt.Precision)
+		w, err := newWorker(r, ckpt, cache, opt)
+		if err == nil && draft != nil {
+			w.Draft, err = newWorker(r, draft, cache, opt)
+		}
 		if err != nil {
 			return err
 		}
-		own := cache
-		if own.Tokens, err = engine.CacheRoom(r, network, cache, opt.wantedTokens()); err != nil {
-			return err
-		}
-		workers[r.Index(mesh.All)] = engine.NewWorker(r, network, own)
+		workers[r.Index(mesh.All)] = w
+		tokens, err := w.CacheRoom(least, cache.Tokens, opt.memoryShare())
 		if r.Index(mesh.All) == first {
-			config.Cache, m.context, m.vocabulary = own, own.Context, network.Vocabulary()
+			config.Cache = cache
+			config.Cache.Tokens, config.Cache.Initial = tokens, min(cache.Initial, tokens)
 		}
-		return nil
+		return err
 	})
 	if err == nil {
+		m.context, m.vocabulary = cache.Context, dry.Vocabulary()
 		m.engine = engine.Start(ranks, workers, config, opt.Trace)
 	}
 	return err
+}
+
+// newWorker loads a rank's part of a checkpoint. A draft model may have less context than the cache.
+func newWorker(r *mesh.Rank, ckpt *checkpoint.Checkpoint, cache layers.CacheConfig, opt Options) (*engine.Worker, error) {
+	if opt.accelerator() {
+		opt.Precision.Activations = cmp.Or(opt.Precision.Activations, ckpt.Type())
+	}
+	network, err := build(r, ckpt, opt.Precision)
+	if err != nil {
+		return nil, err
+	}
+	cache.Context = min(cache.Context, network.Context())
+	return engine.NewWorker(r, network, cache), nil
 }
 
 // dryRun builds the network where nothing is allocated or copied. A config that does not

@@ -31,6 +31,5 @@ func (m *Model) read(ctx context.Context, r engine.Request) error {
 	r.Vocabulary = m.vocabulary
 	j := engine.NewJob(ctx, r)
 	m.engine.Submit(j)
-	<-j.Tokens
-	return j.Err
+	return j.Wait()
 }

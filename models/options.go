@@ -9,6 +9,7 @@ import (
 	"github.com/weft/weft/ccl"
 	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/device"
+	"github.com/weft/weft/internal/engine"
 	"github.com/weft/weft/layers"
 	"github.com/weft/weft/mesh"
 )
@@ -28,14 +29,30 @@ type Options struct {
 	// MaxBatch is how many requests run at once; more wait. The default is 32,
 	// and the most is 4,096.
 	MaxBatch int
-	// CacheTokens is the KV cache that they share. A request takes it as it grows. When
-	// it runs out, the newest request gives up its part, and is resumed later. A layer with
-	// a sliding window holds no more than that of each request.
+	// CacheTokens is the most that the KV cache, which they share, grows to. When it is full, prefixes
+	// that no request is using are evicted. Then the newest request gives up its part, and is resumed
+	// later. A layer with a sliding window holds little more than that of each request.
 	//
-	// If Context and MaxBatch are both set, the default is room for all that they allow,
-	// as far as the device has the memory. Otherwise it stops at 32,768 tokens, or at
-	// one context if that is more.
+	// The default is room for all that Context and MaxBatch allow, as far as half of the memory
+	// that the weights leave, or all of it if both are set. It is at least one context.
 	CacheTokens int
+	// NoPrefixCache has every request read its whole prompt, and frees its pages when it ends.
+	// Otherwise it reuses those of any earlier one that began with the same tokens.
+	NoPrefixCache bool
+	// PromptChunk is how many tokens of prompts a step reads, at most 65,536. The default is
+	// 2,048 on a GPU. On a CPU it is 512, but from 32 up while requests are decoding.
+	PromptChunk int
+
+	// PromptLookup speculates that a request will go on as it did after the same tokens
+	// earlier in its text. DraftModel, which is named as for [Load], has a smaller model with the
+	// same tokenizer guess, wherever lookup does not. Neither changes a token.
+	PromptLookup bool
+	DraftModel   string
+	// DraftTokens is the most that either guesses at once, up to 16. The default is 7.
+	DraftTokens int
+
+	// ChatTemplate, if set, is the Jinja source of a chat template to use in place of the checkpoint's.
+	ChatTemplate string
 
 	// RandomWeights needs only config.json. It is for measuring speed.
 	RandomWeights bool
@@ -50,6 +67,8 @@ const (
 	defaultTokens = 32768
 	maxBatch      = 4096 // these two are a layers.Cache's
 	maxTokens     = 1 << 28
+	maxChunk      = 1 << 16
+	defaultDrafts = 7
 )
 
 func (o Options) check() error {
@@ -58,26 +77,50 @@ func (o Options) check() error {
 		return errors.New("the context, the batch size and the cache size must not be negative")
 	case o.MaxBatch > maxBatch:
 		return fmt.Errorf("a batch has at most %d requests, not %d", maxBatch, o.MaxBatch)
+	case o.CacheTokens > maxTokens:
+		return fmt.Errorf("a cache has at most 2^28 tokens, not %d", o.CacheTokens)
+	case o.PromptChunk < 0 || o.PromptChunk > maxChunk:
+		return fmt.Errorf("a prompt chunk has from 1 to %d tokens, not %d", maxChunk, o.PromptChunk)
+	case o.DraftTokens < 0 || o.DraftTokens > engine.MaxDrafts:
+		return fmt.Errorf("a draft has from 1 to %d tokens, not %d", engine.MaxDrafts, o.DraftTokens)
+	case o.DraftTokens > 0 && !o.speculates():
+		return errors.New("a number of draft tokens needs prompt lookup or a draft model")
 	case len(o.Mesh.Shape) > 2:
 		return fmt.Errorf("mesh %v: a model is split over one or two axes; for replicas, call models.NewNetwork on each rank's mesh.Rank.Sub", o.Mesh.Shape)
 	}
 	return nil
 }
 
-// wholeContexts is the tokens of cache that so many take, each in whole pages.
-func wholeContexts(n, context int) int {
-	return n * device.PagesFor(context) * device.PageTokens
+func (o Options) speculates() bool { return o.PromptLookup || o.DraftModel != "" }
+
+func (o Options) accelerator() bool { return o.Mesh.Device == mesh.CUDA }
+
+// scheduling is the engine's config, but for its cache.
+func (o Options) scheduling() engine.Config {
+	c := engine.Config{
+		Accelerator: o.accelerator(), NotFinite: o.notFinite(),
+		NoPrefixCache: o.NoPrefixCache, PromptChunk: o.PromptChunk, PromptLookup: o.PromptLookup,
+	}
+	if o.speculates() {
+		c.Drafts = cmp.Or(o.DraftTokens, defaultDrafts)
+	}
+	return c
 }
 
-// wantedTokens is the cache to make in place of a smaller default, if memory allows.
-func (o Options) wantedTokens() int {
-	return cmp.Or(o.CacheTokens, min(wholeContexts(o.MaxBatch, o.Context), maxTokens))
+// memoryShare is how much of the free memory a cache may grow to by default. Half leaves
+// as much again for another model.
+func (o Options) memoryShare() float64 {
+	if o.Context > 0 && o.MaxBatch > 0 {
+		return 1
+	}
+	return 0.5
 }
 
-// cache sizes the KV cache of a model whose context is at most limit.
+// cache is the largest KV cache, whatever the memory, of a model whose context is at most limit.
 func (o Options) cache(limit int) (layers.CacheConfig, error) {
-	c := layers.CacheConfig{Context: cmp.Or(o.Context, min(limit, defaultTokens)), Sequences: cmp.Or(o.MaxBatch, 32)}
-	c.Tokens = cmp.Or(o.CacheTokens, min(wholeContexts(c.Sequences, c.Context), max(c.Context, defaultTokens)))
+	c := layers.CacheConfig{Context: cmp.Or(o.Context, min(limit, defaultTokens)), Sequences: cmp.Or(o.MaxBatch, 32), Rewind: engine.Rewind}
+	c.Tokens = cmp.Or(o.CacheTokens, min(c.Sequences*device.PagesFor(c.Context)*device.PageTokens, maxTokens))
+	c.Initial = min(c.Tokens, engine.InitialTokens(o.accelerator()))
 	switch {
 	case limit < 1:
 		return c, fmt.Errorf("config.json gives the model a context of %d tokens", limit)

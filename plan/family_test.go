@@ -20,6 +20,7 @@ func shapeOf(t *testing.T, config string) string {
 }
 
 // The meta device is asked for what a GPU would be. Two of the eight layers are full.
+// A window may straddle a page, and the engine keeps one more before it.
 func TestASlidingCacheGrowsOnlyByItsFullLayers(t *testing.T) {
 	const window, batch, token = 1024, 2, 2 * 2 * 64 * 2
 	dir := shapeOf(t, `{"model_type": "qwen2", "torch_dtype": "bfloat16", "hidden_size": 256, "intermediate_size": 512, "vocab_size": 64,
@@ -29,7 +30,7 @@ func TestASlidingCacheGrowsOnlyByItsFullLayers(t *testing.T) {
 	for _, length := range []int{10 * window, 30 * window} {
 		r := planModel(t, dir, Options{Profile: builtInProfile(t, "H100"), Batch: batch, PromptTokens: length - 31, MaxTokens: 32})
 		tables := 2 * length / 32 * 4
-		require.Equal(t, batch*((2*length+6*(window+32))*token+tables), r.Memory.KVCache)
+		require.Equal(t, batch*((2*length+6*(window+64))*token+tables), r.Memory.KVCache)
 		activations = append(activations, r.Memory.Activations)
 		require.Positive(t, totalOf(r.Prefill, "cache copy").Seconds)
 		require.Zero(t, totalOf(r.Decode, "cache copy").Calls)

@@ -41,10 +41,11 @@ func (r *reading) kind() readingKind {
 
 // schedule has the engine's scheduler take every request to its first token.
 func (g *generation) schedule(ctx context.Context) (readings []*reading) {
+	tokens := g.Batch * (g.PromptTokens + device.PageTokens)
 	scheduler := engine.NewScheduler(engine.Config{
-		Cache:  layers.CacheConfig{Sequences: g.Batch, Tokens: g.Batch * (g.PromptTokens + device.PageTokens)},
-		Layers: g.cache, Accelerator: g.Profile.accelerator(),
-	})
+		Cache:  layers.CacheConfig{Context: g.PromptTokens, Sequences: g.Batch, Tokens: tokens, Initial: tokens},
+		Layers: g.cache, Accelerator: g.Profile.accelerator(), NoPrefixCache: true,
+	}, nil)
 	prompt, drawn := make([]int, g.PromptTokens), make([]engine.Drawn, g.Batch)
 	for range g.Batch {
 		scheduler.Add(engine.NewJob(ctx, engine.Request{Prompt: prompt, Limit: 1}))

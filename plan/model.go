@@ -8,6 +8,7 @@ import (
 
 	"github.com/weft/weft/ccl"
 	"github.com/weft/weft/checkpoint"
+	"github.com/weft/weft/internal/engine"
 	"github.com/weft/weft/internal/hub"
 	"github.com/weft/weft/layers"
 	"github.com/weft/weft/mesh"
@@ -125,7 +126,7 @@ func (w *workload) predict(ctx context.Context, m *machine) (*Report, error) {
 				w.PromptTokens, w.MaxTokens, w.context(), network.Context())
 		}
 		s.loaded()
-		g := &generation{w, s, network, layers.NewCache(s.rank, layers.CacheConfig{Context: w.context(), Sequences: w.Batch})}
+		g := &generation{w, s, network, layers.NewCache(s.rank, layers.CacheConfig{Context: w.context(), Sequences: w.Batch, Rewind: engine.Rewind})}
 		g.readPrompts(ctx)
 		g.decode(ctx)
 		return nil

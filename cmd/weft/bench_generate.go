@@ -7,7 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weft/weft/internal/engine"
 	"github.com/weft/weft/internal/speed"
+	"github.com/weft/weft/mesh"
 	"github.com/weft/weft/models"
 )
 
@@ -54,6 +56,8 @@ func (f *generateFlags) run(c *cobra.Command, args []string) error {
 	const slack = 64 // a sequence takes whole pages of the cache
 	opt.Context, opt.MaxBatch = f.promptTokens+f.maxTokens-1, f.batch
 	opt.CacheTokens = f.batch * (opt.Context + slack)
+	// No prompt is reused, and all are read at the pace of a lone one, so that the batch decodes together.
+	opt.NoPrefixCache, opt.PromptChunk = true, engine.PromptChunk(opt.Mesh.Device == mesh.CUDA)
 	opt.RandomWeights, opt.Progress = f.randomWeights, downloadBars(c.ErrOrStderr())
 	m, err := models.Load(c.Context(), args[0], opt)
 	if err != nil {

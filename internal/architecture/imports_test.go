@@ -41,7 +41,7 @@ var rows = [][]string{
 	{"mesh"},
 	{"internal/trace"},
 	{"internal/schedule"},
-	{"internal/core"},
+	{"internal/core", "internal/paging"},
 	{"internal/mpi", "internal/nccl"},
 	{"internal/device/cpu", "internal/device/cuda", "internal/device/meta"},
 	{"internal/device"},

@@ -93,6 +93,9 @@ type Device interface {
 	Alloc(bytes int) (Ptr, error)
 	// Free releases an allocation once the ops queued so far have run.
 	Free(Ptr)
+	// Available is this rank's share of the memory that is left, as far as that can be known:
+	// the ranks that draw on the same memory have equal shares.
+	Available() int
 	// Upload is queued like an op, but src may change as soon as it returns.
 	Upload(dst Ptr, src []byte)
 	// Download waits for the queue and reads.

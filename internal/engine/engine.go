@@ -6,6 +6,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -16,15 +17,16 @@ import (
 
 // Engine runs a scheduler's steps on a mesh, which it owns.
 type Engine struct {
-	mesh    *mesh.Mesh
-	workers []*Worker
+	mesh      *mesh.Mesh
+	workers   []*Worker
+	scheduler *Scheduler // nil unless it leads
 	// Among processes, the one with rank 0 leads and announces each step.
 	leads, announces bool
 	trace            io.Writer
 	traced           sync.Once
 
 	mu        sync.Mutex
-	arrived   []*Job
+	arrived   [][]*Job
 	unencoded []*encodeJob
 	err       error // once set, no more are taken
 	wake      chan struct{}
@@ -40,12 +42,60 @@ func Start(ranks *mesh.Mesh, workers []*Worker, config Config, trace io.Writer) 
 	local := ranks.LocalRanks()
 	e.leads, e.announces = local[0] == 0, len(local) < ranks.Size()
 	if e.leads {
-		config.Layers = workers[0].cache
-		go e.serve(NewScheduler(config), &packer{tokens: PromptChunk(config.Accelerator)})
+		w := workers[0]
+		config.Layers, w.meanwhile = w.cache, e.prepare
+		e.scheduler = NewScheduler(config, e.expander(w, false))
+		if draft := w.Draft; draft != nil {
+			model := NewScheduler(config.draftConfig(draft.cache, draft.config.Context), e.expander(draft, true))
+			e.scheduler.draftBy(model, min(w.network.Vocabulary(), draft.network.Vocabulary()), func(s *Step) ([]Drawn, bool) {
+				s.Draft = true
+				ok := e.run(s)
+				return draft.drawn, ok
+			})
+		}
+		go e.serve(&packer{tokens: PromptChunk(config.Accelerator)})
 	} else {
 		go e.follow()
 	}
 	return e
+}
+
+// expander has the ranks expand the cache of the model whose worker on rank 0 this is.
+func (e *Engine) expander(w *Worker, draft bool) func(tokens int) int {
+	return func(tokens int) int {
+		if !e.run(&Step{Expand: tokens, Draft: draft}) {
+			return tokens // no step will need it
+		}
+		return w.size
+	}
+}
+
+// Done is closed once every job has ended, and no more are taken.
+func (e *Engine) Done() <-chan struct{} { return e.done }
+
+// Err is why, or nil until then.
+func (e *Engine) Err() error {
+	select {
+	case <-e.done:
+	default:
+		return nil
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return cmp.Or(e.err, mesh.ErrClosed)
+}
+
+// Stats counts a job as waiting from the moment that it is submitted.
+func (e *Engine) Stats() (s Stats) {
+	if e.leads {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		s = e.scheduler.Stats()
+		for _, jobs := range e.arrived {
+			s.Waiting += len(jobs)
+		}
+	}
+	return s
 }
 
 // Leads reports whether this process has rank 0.
@@ -55,13 +105,16 @@ func (e *Engine) Leads() bool { return e.leads }
 func (e *Engine) Submit(jobs ...*Job) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for _, j := range jobs {
-		if j.unwatch = context.AfterFunc(j.ctx, e.nudge); e.err != nil || !e.leads {
+	if e.err != nil || !e.leads {
+		for _, j := range jobs {
 			j.end(e.err)
-		} else {
-			e.arrived = append(e.arrived, j)
 		}
+		return
 	}
+	for _, j := range jobs {
+		j.unwatch = context.AfterFunc(j.ctx, e.nudge)
+	}
+	e.arrived = append(e.arrived, jobs)
 	e.nudge()
 }
 
@@ -108,34 +161,64 @@ func (e *Engine) writeTrace() error {
 }
 
 // serve has the scheduler and the packer take turns.
-func (e *Engine) serve(scheduler *Scheduler, packer *packer) {
+func (e *Engine) serve(packer *packer) {
 	defer close(e.done)
+	deliver := func(*Step) { e.scheduler.Deliver(e.workers[0].drawn) }
 	for {
 		e.mu.Lock()
-		scheduler.Add(e.arrived...)
-		packer.queue = append(packer.queue, e.unencoded...)
-		e.arrived, e.unencoded = nil, nil
+		e.takeArrivals()
+		packer.queue, e.unencoded = append(packer.queue, e.unencoded...), nil
 		err := e.err
 		e.mu.Unlock()
 		if err != nil {
-			scheduler.Abandon(err)
+			e.scheduler.Abandon(err)
 			packer.abandon(err)
 			return
 		}
-		fed := e.lead(scheduler.Plan(), func(*Step) { scheduler.Deliver(e.workers[0].drawn) })
-		if packed := e.lead(packer.plan(), packer.deliver); !fed && !packed {
-			<-e.wake
+		fed := e.lead(e.scheduler.Plan(), deliver)
+		if packed := e.lead(packer.plan(), packer.deliver); fed || packed {
+			continue
+		}
+		select {
+		case <-e.wake:
+		case <-e.mesh.Done():
+			e.stop(e.mesh.Err())
 		}
 	}
 }
 
+// takeArrivals needs the lock, under which Stats never finds a job in neither place.
+func (e *Engine) takeArrivals() {
+	if e.arrived != nil {
+		for _, jobs := range e.arrived {
+			e.scheduler.Add(jobs...)
+		}
+		e.arrived = nil
+		e.scheduler.report()
+	}
+}
+
+// prepare does what it can of the next step's planning while the device runs this one: it finds
+// the prefixes of the jobs that have come, and admits them. It runs on rank 0, for which serve waits.
+func (e *Engine) prepare() {
+	e.mu.Lock()
+	e.takeArrivals()
+	e.mu.Unlock()
+	e.scheduler.Admit()
+}
+
 // lead has every rank carry out a step, and reports whether there was one.
 func (e *Engine) lead(s *Step, deliver func(*Step)) bool {
-	if e.step = s; s == nil {
-		return false
+	if s != nil && e.run(s) {
+		deliver(s)
 	}
+	return s != nil
+}
+
+// run has every rank carry out a step. If they fail, it stops the engine.
+func (e *Engine) run(s *Step) (ok bool) {
 	var err error
-	if e.announces {
+	if e.step = s; e.announces {
 		_, err = e.mesh.Announce(context.Background(), s.encode())
 	}
 	if err == nil {
@@ -143,10 +226,8 @@ func (e *Engine) lead(s *Step, deliver func(*Step)) bool {
 	}
 	if err != nil {
 		e.stop(err)
-	} else {
-		deliver(s)
 	}
-	return true
+	return err == nil
 }
 
 // follow carries out the leader's steps until it closes the mesh.

@@ -1,7 +1,6 @@
 package engine_test
 
 import (
-	"errors"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -16,21 +15,13 @@ import (
 	"github.com/weft/weft/models"
 )
 
-// small is a device with no allocation above a size, and none really made above a GiB.
+// small is a device with so many bytes left.
 type small struct {
 	device.Device
-	limit int
+	available *int
 }
 
-func (s small) Alloc(bytes int) (device.Ptr, error) {
-	if bytes > s.limit {
-		return 0, errors.New("out of memory")
-	}
-	if bytes > 1<<30 {
-		bytes = 1
-	}
-	return s.Device.Alloc(bytes)
-}
+func (s small) Available() int { return *s.available }
 
 func TestTheCacheShrinksToTheSmallestRank(t *testing.T) {
 	ckpt, err := checkpoint.Open("../../models/testdata/gpt2", checkpoint.Options{})
@@ -44,12 +35,16 @@ func TestTheCacheShrinksToTheSmallestRank(t *testing.T) {
 	// Axis 1 does not split the cache.
 	const least, most = 1000, 1_000_000
 	tokenBytes := config.Layers * 2 * config.Width * 4
-	for _, c := range []struct{ room, low, high int }{{2 * most, most, most}, {most / 2, most / 3, most / 2}, {0, least, least}} {
-		ranktest.Each(t, []mesh.Shape{{1, 2}}, func(r *mesh.Rank) {
+	for _, c := range []struct {
+		room, low, high int
+		share           float64
+	}{{2 * most, most, most, 1}, {most, most / 3, most / 2, 0.5}, {0, least, least, 1}} {
+		require.NoError(t, ranktest.Run(t, mesh.Config{Shape: mesh.Shape{1, 2}}, func(r *mesh.Rank) {
 			network, rank := ranktest.Must(models.NewNetwork(r, ckpt, layers.Precision{})), core.Inside(r)
-			rank.Device = small{rank.Device, 1<<30 + c.room*tokenBytes*(1+9*r.Index(mesh.All))}
-			got := ranktest.Must(engine.CacheRoom(r, network, layers.CacheConfig{Context: least, Sequences: most / least, Tokens: least}, most))
+			rank.Device = small{rank.Device, new(64<<20 + c.room*tokenBytes*(1+9*r.Index(mesh.All)))}
+			w := engine.NewWorker(r, network, layers.CacheConfig{Context: least, Sequences: most / least, Tokens: most, Initial: least})
+			got := ranktest.Must(w.CacheRoom(least, most, c.share))
 			ranktest.Check(c.low <= got && got <= c.high, "with room for %d tokens, the cache has %d", c.room, got)
-		})
+		}))
 	}
 }

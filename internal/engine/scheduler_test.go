@@ -2,194 +2,119 @@ package engine
 
 import (
 	"context"
-	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
-
-	"github.com/weft/weft/internal/device"
-	"github.com/weft/weft/layers"
 )
 
-// A mock plays the ranks. Its next token is a hash of the whole sequence and of the
-// draw's seed, so any slip in what it is fed changes all that follow.
-type mock struct {
-	*Scheduler
-	sequences      map[int][]int
-	starts, widest int
-	window         int // that every layer keeps, or 0
-	short          int // a longrope's original context, or 0
-}
-
-func newMock(cache layers.CacheConfig) *mock {
-	m := &mock{sequences: map[int][]int{}}
-	m.Scheduler = NewScheduler(Config{Cache: cache, Layers: m, NotFinite: "the cause"})
-	return m
-}
-
-// Room learns the window from the first step, as a cache does.
-func (m *mock) Room(length int) int {
-	if m.window != 0 && m.starts > 0 {
-		return min(length, m.window)
-	}
-	return length
-}
-
-func (m *mock) Prompt(prompt, length int) int {
-	if m.short != 0 && length > m.short {
-		return max(prompt, m.short+1)
-	}
-	return prompt
-}
-
-const poison = 1000 // an id after which the logits are NaN
-
-func (m *mock) step(t *testing.T) bool {
-	planned := m.Plan()
-	if planned == nil {
-		return false
-	}
-	s := decodeStep(planned.encode())
-	for _, serial := range s.Drop {
-		require.Contains(t, m.sequences, serial)
-		delete(m.sequences, serial)
-	}
-	var drawn []Drawn
-	for _, f := range s.Feeds {
-		require.Len(t, m.sequences[f.Serial], f.Past)
-		require.True(t, !s.Decode || len(f.IDs) == 1 && f.Past >= f.Prompt-min(m.short, 1))
-		if f.Past == 0 {
-			m.starts++
-		}
-		ids := append(m.sequences[f.Serial], f.IDs...) //nolint:gocritic // stored below
-		m.sequences[f.Serial] = ids
-		hash, score := uint64(0), 0.0
-		for _, id := range ids {
-			if hash = hash*1099511628211 + uint64(id); id == poison {
-				score = math.NaN()
-			}
-		}
-		for range f.Outputs {
-			draw := s.Draws[len(drawn)]
-			require.Equal(t, planned.Draws[len(drawn)].Sampling, draw.Sampling)
-			drawn = append(drawn, Drawn{Scored: device.Score(float32(score), int((hash^draw.Seed)>>20%poison))})
-		}
-	}
-	pages := 0
-	for _, ids := range m.sequences {
-		pages += device.PagesFor(m.Room(len(ids)))
-	}
-	require.LessOrEqual(t, pages, device.PagesFor(m.config.Cache.Tokens))
-	require.LessOrEqual(t, len(m.sequences), m.config.Cache.Sequences)
-	m.widest = max(m.widest, len(s.Feeds))
-	m.Deliver(drawn)
-	return true
-}
-
-func (m *mock) finish(t *testing.T) {
-	for m.step(t) {
-	}
-	require.Empty(t, m.sequences)
-	require.Equal(t, device.PagesFor(m.config.Cache.Tokens), m.freePages)
-}
-
-func generated(j *Job) (ids []int) {
-	for token := range j.Tokens {
-		ids = append(ids, token.ID)
-	}
-	return ids
-}
-
 func TestEveryJobGetsWhatItGetsAlone(t *testing.T) {
-	preemptions := 0
-	for seed := range uint64(45) {
+	var total Stats
+	for seed := range uint64(120) {
 		rng := rand.New(rand.NewPCG(seed, 0))
-		cache := layers.CacheConfig{Context: 2 + rng.IntN(700), Sequences: 1 + rng.IntN(9)}
-		cache.Tokens = cache.Context + rng.IntN(cache.Context)
-		m := newMock(cache)
-		m.window, m.short = 96*int(seed/30), 100*int(seed/38)
+		c := sized(2+rng.IntN(500), 1+rng.IntN(9), 0)
+		c.Cache.Tokens = c.Cache.Context + rng.IntN(2*c.Cache.Context)
+		s := shape{windows: [][]int{{0}, {40}, {0, 1}, {33, 100}}[rng.IntN(4)], short: 100 * (rng.IntN(4) / 3), ids: 2 + rng.IntN(2)}
+		plain := c
+		c.Cache.Initial, c.NoPrefixCache, c.PromptChunk = 1+rng.IntN(c.Cache.Tokens), rng.IntN(5) == 0, rng.IntN(3)*(1+rng.IntN(80))
+		c.Drafts, c.PromptLookup = rng.IntN(2)*(1+rng.IntN(MaxDrafts)), rng.IntN(2) == 0
+		m := newMock(c, s)
+		if rng.IntN(2) == 0 {
+			m.draftLike(t, shape{windows: []int{50 * rng.IntN(2)}, ids: s.ids + rng.IntN(2)}, 1+rng.IntN(c.Cache.Context))
+		}
 		var jobs []*Job
+		texts := [][]int{nil}
 		for range 12 {
-			r := Request{Prompt: make([]int, 1+rng.IntN(1+rng.IntN(cache.Context))), Choice: Choice{Temperature: 1, TopP: 0.5, TopK: 9, Seed: rng.Uint64()}}
-			if r.Limit = rng.IntN(cache.Context - len(r.Prompt) + 2); rng.IntN(6) == 0 {
+			// A prompt is the start of an earlier job's ids, and perhaps more.
+			text := texts[rng.IntN(len(texts))]
+			r := Request{Prompt: slices.Clone(text[:len(text)-rng.IntN(1+rng.IntN(1+len(text)))]), Salt: "ab"[:rng.IntN(5)/4]}
+			for more := rng.IntN(2) * rng.IntN(1+c.Cache.Context/2); more > 0 || len(r.Prompt) == 0; more-- {
+				r.Prompt = append(r.Prompt, rng.IntN(s.ids))
+			}
+			r.Prompt, r.Choice = r.Prompt[:min(len(r.Prompt), c.Cache.Context)], Choice{Temperature: 1, TopP: 0.5, TopK: 9, Seed: rng.Uint64()}
+			if r.Limit = rng.IntN(c.Cache.Context - len(r.Prompt) + 2); rng.IntN(6) == 0 {
 				r.Limit = 0
 			}
 			ctx, cancel := context.WithCancel(t.Context())
-			j := NewJob(ctx, r)
-			m.Add(j)
-			for range rng.IntN(4) {
+			var samples []*Job
+			for r.Sample = range 1 + rng.IntN(2)*rng.IntN(4) {
+				samples = append(samples, NewJob(ctx, r))
+			}
+			m.Add(samples...)
+			for range rng.IntN(1 + rng.IntN(200)) {
 				m.step(t)
 			}
-			if rng.IntN(6) == 0 {
+			if texts = append(texts, samples[0].ids); rng.IntN(6) == 0 {
 				cancel()
 				continue
 			}
 			defer cancel()
-			jobs = append(jobs, j)
+			jobs = append(jobs, samples...)
 		}
 		m.finish(t)
-		preemptions += max(m.starts-12, 0)
+		require.True(t, !c.NoPrefixCache || len(m.sequences) == 0, "seed %d", seed)
+		m.drain(t)
 		for _, j := range jobs {
-			alone, twin := newMock(cache), NewJob(t.Context(), j.Request)
-			alone.Add(twin)
-			alone.finish(t)
 			got := generated(j)
 			require.NoError(t, j.Err)
 			require.Len(t, got, j.Limit)
-			require.Equal(t, generated(twin), got, "seed %d", seed)
+			require.Equal(t, generated(newMock(plain, s).run(t, j.Request)), got, "seed %d", seed)
 		}
+		stats := m.Stats()
+		total.Preemptions, total.CachedTokens = total.Preemptions+stats.Preemptions, total.CachedTokens+stats.CachedTokens
+		total.Drafted, total.Accepted = total.Drafted+stats.Drafted, total.Accepted+stats.Accepted
 	}
-	require.Greater(t, preemptions, 30)
+	t.Logf("%+v", total)
+	require.Greater(t, min(total.Preemptions, total.CachedTokens/100, total.Accepted/10, (total.Drafted-total.Accepted)/10), 100)
 }
 
 func TestTheNewestJobGivesWay(t *testing.T) {
-	m := newMock(layers.CacheConfig{Context: 256, Sequences: 8, Tokens: 256})
+	m := newMock(sized(256, 8, 256), shape{})
 	var jobs []*Job
-	for range 3 {
-		jobs = append(jobs, NewJob(t.Context(), Request{Prompt: []int{1}, Limit: 256}))
+	for i := range 3 {
+		jobs = append(jobs, NewJob(t.Context(), Request{Prompt: []int{i}, Limit: 256}))
 	}
 	m.Add(jobs...)
 	for range 256 {
 		m.step(t)
 	}
 	// Eight pages hold three sequences of two, then two of four.
-	require.Equal(t, []int{256, 128, 64}, []int{len(jobs[0].Tokens), len(jobs[1].Tokens), len(jobs[2].Tokens)})
+	require.Equal(t, []int{256, 128, 64}, []int{len(jobs[0].ids) - 1, len(jobs[1].ids) - 1, len(jobs[2].ids) - 1})
 	require.Equal(t, 3, m.starts, "a job was read again with no room to go on")
 	m.finish(t)
 }
 
 func TestACacheOfWholeContextsRunsAWholeBatch(t *testing.T) {
-	m := newMock(layers.CacheConfig{Context: 70, Sequences: 32, Tokens: 32 * 96})
+	m := newMock(sized(70, 32, 32*96), shape{})
 	for i := range 32 {
-		m.Add(NewJob(t.Context(), Request{Prompt: make([]int, 30+i), Limit: 41 - i}))
+		m.Add(NewJob(t.Context(), Request{Prompt: text(i, 30+i), Limit: 41 - i}))
 	}
 	m.finish(t)
 	require.Equal(t, []int{32, 32}, []int{m.widest, m.starts})
 }
 
 func TestWindowsLetLongJobsShareOneContextsRoom(t *testing.T) {
-	m := newMock(layers.CacheConfig{Context: 1024, Sequences: 8, Tokens: 1024})
-	m.window = 128
-	for range 8 {
-		m.Add(NewJob(t.Context(), Request{Prompt: make([]int, 900), Limit: 100}))
+	m := newMock(sized(1024, 8, 1024), shape{windows: []int{64}})
+	m.config.PromptChunk = 512
+	for i := range 8 {
+		m.Add(NewJob(t.Context(), Request{Prompt: text(i, 900), Limit: 100}))
 	}
 	m.finish(t)
 	require.Equal(t, []int{8, 8}, []int{m.widest, m.starts})
 }
 
 func TestAJobThatOutgrowsALongRopeIsReadAgainOnce(t *testing.T) {
-	m := newMock(layers.CacheConfig{Context: 2048, Sequences: 4, Tokens: 8192})
-	m.short = 1100
-	for _, prompt := range []int{1000, 1090, 1100, 1101} {
-		m.Add(NewJob(t.Context(), Request{Prompt: make([]int, prompt), Limit: 101}))
+	m := newMock(sized(2048, 4, 8192), shape{short: 1100})
+	for i, prompt := range []int{1000, 1090, 1100, 1101} {
+		m.Add(NewJob(t.Context(), Request{Prompt: text(i, prompt), Limit: 101}))
 	}
 	m.finish(t)
 	require.Equal(t, 4+2, m.starts)
 }
 
 func TestLogitsThatAreNotFiniteEndOnlyTheirJob(t *testing.T) {
-	m := newMock(layers.CacheConfig{Context: 64, Sequences: 2, Tokens: 128})
+	m := newMock(sized(64, 2, 128), shape{})
 	bad, good := NewJob(t.Context(), Request{Prompt: []int{1, poison}, Limit: 5}), NewJob(t.Context(), Request{Prompt: []int{1}, Limit: 5})
 	m.Add(bad, good)
 	m.finish(t)

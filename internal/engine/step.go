@@ -8,10 +8,14 @@ import (
 
 // A Step is all that the ranks need to know to do one pass of the model.
 type Step struct {
-	Drop   []int // sequences, by serial
+	Edits  []Edit // in order, before the feeds
 	Feeds  []Feed
 	Draws  []Draw // one for each output of the feeds, in order
 	Decode bool   // every feed is one generated token
+	Draft  bool   // it is for the draft model
+
+	// Expand, in place of those, is the tokens that the cache is to have if there is the memory.
+	Expand int
 
 	// Texts, in place of those, are read whole and with no cache.
 	Texts []embedding.Text
@@ -20,6 +24,10 @@ type Step struct {
 	rows    [][]float32
 	refusal error
 }
+
+// An Edit cuts a sequence back to a length, or frees it if that is 0. With From, it
+// starts the sequence as a fork of that one.
+type Edit struct{ Serial, From, Length int }
 
 // A Feed adds tokens to a sequence, which it starts if Past is 0.
 type Feed struct {
@@ -44,8 +52,10 @@ func (s *Step) encode() (data []byte) {
 		}
 		return 0
 	}
-	put(flag(s.Decode), len(s.Drop))
-	put(s.Drop...)
+	put(flag(s.Decode), flag(s.Draft), s.Expand, len(s.Edits))
+	for _, e := range s.Edits {
+		put(e.Serial, e.From, e.Length)
+	}
 	put(len(s.Feeds))
 	for _, f := range s.Feeds {
 		put(f.Serial, f.Past, f.Prompt, f.Outputs, len(f.IDs))
@@ -72,7 +82,10 @@ func decodeStep(data []byte) Step {
 		}
 		return values
 	}
-	s := Step{Decode: next() == 1, Drop: list()}
+	s := Step{Decode: next() == 1, Draft: next() == 1, Expand: next()}
+	for range next() {
+		s.Edits = append(s.Edits, Edit{next(), next(), next()})
+	}
 	for range next() {
 		s.Feeds = append(s.Feeds, Feed{Serial: next(), Past: next(), Prompt: next(), Outputs: next(), IDs: list()})
 	}

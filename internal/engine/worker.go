@@ -32,15 +32,22 @@ func (h Headless) Forward(b *layers.Batch) *tensor.Tensor { return h.Encode(b) }
 type Worker struct {
 	rank      *mesh.Rank
 	network   Network
+	config    layers.CacheConfig
 	cache     *layers.Cache
+	size      int // the tokens that the cache has memory for
 	sequences map[int]*layers.Sequence
 	graphs    map[int]*decodeGraph // by rows
 	entries   []layers.Entry
 
-	drawn []Drawn // on rank 0, a token for each output of the last step
+	// Draft, if set, carries out the steps of the draft model.
+	Draft *Worker
+
+	// Only rank 0 has these.
+	meanwhile func()  // is called once a step is queued
+	drawn     []Drawn // a token for each output of the last step
 }
 
-// A decodeGraph is a captured decode step, from ids to logits.
+// A decodeGraph is a captured decode step, from ids to logits. Its batch outlasts the rest.
 type decodeGraph struct {
 	*tensor.Graph
 	batch  *layers.Batch
@@ -48,18 +55,27 @@ type decodeGraph struct {
 	logits *tensor.Tensor
 }
 
-// NewWorker has an empty cache.
+// NewWorker has an empty cache, which knows the network's layers.
 func NewWorker(r *mesh.Rank, network Network, cache layers.CacheConfig) *Worker {
-	return &Worker{
-		rank: r, network: network, cache: layers.NewCache(r, cache),
-		sequences: map[int]*layers.Sequence{}, graphs: map[int]*decodeGraph{},
+	w := &Worker{
+		rank: r, network: network, config: cache, cache: layers.NewCache(r, cache), size: cache.Initial,
+		sequences: map[int]*layers.Sequence{}, graphs: map[int]*decodeGraph{}, meanwhile: func() {},
 	}
+	if _, headless := network.(Headless); !headless {
+		w.graph(1) // a cache learns its layers from a pass, which need not run
+	}
+	return w
 }
 
 // Run carries out a step. Every rank is given the same.
 func (w *Worker) Run(s *Step) (err error) {
+	if s.Draft {
+		w = w.Draft
+	}
 	if len(s.Texts) > 0 {
 		return w.encode(s)
+	} else if s.Expand > 0 {
+		return w.expand(s.Expand)
 	}
 	w.prepare(s)
 	if len(w.entries) == 0 {
@@ -71,6 +87,7 @@ func (w *Worker) Run(s *Step) (err error) {
 		g.drawer.Set(s.Draws)
 		g.Replay()
 		g.drawer.Replay(g.logits)
+		w.meanwhile()
 		w.drawn, err = g.drawer.Read(w.drawn[:0])
 		return err
 	}
@@ -83,15 +100,23 @@ func (w *Worker) Run(s *Step) (err error) {
 		return fmt.Errorf("the network returned logits of shape %v for %d outputs and a vocabulary of %d", shape, outputs, w.network.Vocabulary())
 	}
 	drawer.Draw(logits)
+	w.meanwhile()
 	w.drawn, err = drawer.Read(w.drawn[:0])
 	return err
 }
 
 // prepare finds room for the step's tokens, and lists them.
 func (w *Worker) prepare(s *Step) {
-	for _, serial := range s.Drop {
-		w.sequences[serial].Free()
-		delete(w.sequences, serial)
+	for _, e := range s.Edits {
+		switch {
+		case e.From != 0:
+			w.sequences[e.Serial] = w.sequences[e.From].Fork(e.Length)
+		case e.Length > 0:
+			w.sequences[e.Serial].Truncate(e.Length)
+		default:
+			w.sequences[e.Serial].Free()
+			delete(w.sequences, e.Serial)
+		}
 	}
 	w.entries = w.entries[:0]
 	for _, f := range s.Feeds {
@@ -116,12 +141,24 @@ func DecodeRows(rows int) int {
 func (w *Worker) graph(rows int) *decodeGraph {
 	g := w.graphs[rows]
 	if g == nil {
-		g = &decodeGraph{batch: w.cache.DecodeBatch(rows), drawer: NewDrawer(w.rank, rows)}
+		g = &decodeGraph{batch: w.cache.DecodeBatch(rows)}
+		w.graphs[rows] = g
+	}
+	if g.Graph == nil {
+		g.drawer = NewDrawer(w.rank, rows)
 		g.Graph = tensor.Capture(w.rank, func() {
 			scope := tensor.Enter(w.rank)
 			g.logits = scope.Return(w.network.Forward(g.batch))
 		})
-		w.graphs[rows] = g
 	}
 	return g
+}
+
+func (g *decodeGraph) close() {
+	if g.Graph != nil {
+		g.Close()
+		g.drawer.Close()
+		g.logits.Free()
+		*g = decodeGraph{batch: g.batch}
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -36,7 +37,7 @@ func rate(tokens int, d time.Duration) float64 {
 	return float64(tokens) / d.Seconds()
 }
 
-// Batch is requests with random prompts, all sent at once.
+// Batch is requests with random prompts, all sent at once. None finds its prefix in a cache.
 type Batch struct {
 	Requests, PromptTokens, MaxTokens int
 	// Sampling has their sampling settings. Their seeds count up from its own.
@@ -50,6 +51,7 @@ func (b Batch) Measure(ctx context.Context, m *models.Model, rng *rand.Rand) (Ra
 	for i := range requests {
 		r := b.Sampling
 		r.IDs, r.MaxTokens, r.IgnoreEOS, r.Seed = make([]int, b.PromptTokens), b.MaxTokens, true, r.Seed+uint64(i)
+		r.CacheSalt = strconv.FormatUint(rand.Uint64(), 36) // not from rng, which a caller may seed alike again
 		requests[i] = r
 		for t := range requests[i].IDs {
 			requests[i].IDs[t] = rng.IntN(m.Vocabulary())

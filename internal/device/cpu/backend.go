@@ -47,7 +47,10 @@ func (b *backend) Start(rank, heapBytes int) (device.Device, error) {
 	if err := b.reserveHeap(rank, heapBytes); err != nil {
 		return nil, fmt.Errorf("symmetric heap: %w", err)
 	}
-	return &Device{control: &b.control, timeout: b.config.Timeout, workers: newWorkers(b.config.Threads, b.pace, &b.control)}, nil
+	return &Device{
+		control: &b.control, timeout: b.config.Timeout, workers: newWorkers(b.config.Threads, b.pace, &b.control),
+		sharing: max(b.config.Sharing, b.config.Ranks),
+	}, nil
 }
 
 func (b *backend) reserveHeap(rank, bytes int) (err error) {

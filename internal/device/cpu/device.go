@@ -19,6 +19,7 @@ type Device struct {
 	control *device.Control
 	timeout time.Duration
 	workers *workers
+	sharing int // ranks on this host
 	fault   error
 
 	// The state and scratch space of each kind of op, reused from call to call.

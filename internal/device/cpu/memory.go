@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/weft/weft/internal/device"
@@ -43,6 +44,12 @@ func (m *memory) Free(p device.Ptr) {
 	m.err = errors.Join(m.err, m.pages.give(m.blocks[p]))
 	delete(m.blocks, p)
 }
+
+// unknownBytes is taken to be available where the system does not say.
+const unknownBytes = min(8<<30, math.MaxInt)
+
+// Available implements [device.Device].
+func (d *Device) Available() int { return available() / d.sharing }
 
 func (m *memory) freeAll() error {
 	// In any other order, the holes would split mappings past the kernel's limit on their number.

@@ -40,6 +40,15 @@ func (d *gpu) Free(p device.Ptr) {
 	delete(d.allocations, p)
 }
 
+// Available implements [device.Device].
+func (d *gpu) Available() (bytes int) {
+	d.failed(d.system.gated(func() (err error) {
+		bytes, err = driver.Available()
+		return err
+	}))
+	return bytes / max(ranksOn(d.card.Card, d.assigned), 1)
+}
+
 // Upload implements [device.Device].
 func (d *gpu) Upload(dst device.Ptr, src []byte) {
 	if d.fault == nil && len(src) > 0 {

@@ -76,7 +76,7 @@ func BenchmarkGenerate(b *testing.B) {
 				}
 				m, err := models.Load(b.Context(), "../../../bench/shapes/"+shape, models.Options{
 					Mesh: mesh.Config{Shape: mesh.Shape{c.ranks}, Device: mesh.CUDA}, Precision: p, RandomWeights: true,
-					Context: prompt, MaxBatch: batch, CacheTokens: 256 * batch,
+					Context: prompt, MaxBatch: batch, CacheTokens: 256 * batch, NoPrefixCache: true,
 				})
 				require.NoError(b, err)
 				defer m.Close()

@@ -5,6 +5,7 @@ package meta
 
 import (
 	"errors"
+	"math"
 	"slices"
 
 	"github.com/weft/weft/internal/device"
@@ -82,6 +83,9 @@ func (d *Device) Free(p device.Ptr) {
 	d.Held -= d.sizes[p]
 	delete(d.sizes, p)
 }
+
+// Available implements [device.Device].
+func (*Device) Available() int { return math.MaxInt }
 
 // Upload implements [device.Device].
 func (*Device) Upload(device.Ptr, []byte) {}

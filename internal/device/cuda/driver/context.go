@@ -70,6 +70,13 @@ func Alloc(bytes int) (device.Ptr, error) {
 // Free releases what [Alloc] returned.
 func Free(p device.Ptr) error { return call(&cu.free, uintptr(p)) }
 
+// Available is the memory that is free on the current context's card.
+func Available() (int, error) {
+	var free, total int
+	err := call(&cu.available, uintptr(unsafe.Pointer(&free)), uintptr(unsafe.Pointer(&total)))
+	return free, err
+}
+
 // Function is a loaded kernel. It lasts as long as its context.
 type Function uintptr
 

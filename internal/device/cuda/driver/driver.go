@@ -23,7 +23,7 @@ var cu struct {
 	init, version, errorString                            dl.Func
 	count, get, name, attribute, memory, uuid, canAccess  dl.Func
 	retain, setCurrent, synchronize, enablePeer           dl.Func
-	alloc, free, hostAlloc, hostFree                      dl.Func
+	alloc, free, available, hostAlloc, hostFree           dl.Func
 	register, unregister, devicePointer                   dl.Func
 	export, openImport, closeImport                       dl.Func
 	loadModule, getFunction                               dl.Func
@@ -43,7 +43,7 @@ var functions = map[string]*dl.Func{
 	"cuDevicePrimaryCtxRetain": &cu.retain, "cuCtxSetCurrent": &cu.setCurrent,
 	"cuCtxSynchronize": &cu.synchronize, "cuCtxEnablePeerAccess": &cu.enablePeer,
 
-	"cuMemAlloc_v2": &cu.alloc, "cuMemFree_v2": &cu.free,
+	"cuMemAlloc_v2": &cu.alloc, "cuMemFree_v2": &cu.free, "cuMemGetInfo_v2": &cu.available,
 	"cuMemHostAlloc": &cu.hostAlloc, "cuMemFreeHost": &cu.hostFree,
 	"cuMemHostRegister_v2": &cu.register, "cuMemHostUnregister": &cu.unregister,
 	"cuMemHostGetDevicePointer_v2": &cu.devicePointer,

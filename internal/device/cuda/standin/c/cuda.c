@@ -201,6 +201,12 @@ int cuMemAlloc_v2(char** p, size_t bytes) {
   return SUCCESS;
 }
 
+int cuMemGetInfo_v2(size_t* free, size_t* total) {
+  IN_CONTEXT;
+  *free = *total = 24ul << 30;
+  return SUCCESS;
+}
+
 int cuMemFree_v2(char* p) {
   IN_CONTEXT;
   Region* r = startingAt(p, DEVICE);
