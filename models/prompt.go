@@ -132,18 +132,13 @@ func (r *Request) chats(t *tokenizer.Tokenizer) bool {
 // errNoTokenizer is not fatal: a prompt of ids needs none.
 var errNoTokenizer = errors.New("the model has no tokenizer.json, nor vocab.json and merges.txt, nor vocab.txt, so its input must be token ids")
 
-func loadTokenizer(dir string) (*tokenizer.Tokenizer, error) {
-	t, err := tokenizer.Load(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, errNoTokenizer
-	}
-	return t, err
-}
-
 // loadChatTokenizer gives the tokenizer the chat template, unless that is empty.
 func loadChatTokenizer(dir, template string) (*tokenizer.Tokenizer, error) {
-	t, err := loadTokenizer(dir)
-	if err != nil || template == "" {
+	t, err := tokenizer.Load(dir)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, errNoTokenizer
+	case err != nil || template == "":
 		return t, err
 	}
 	return t.WithChatTemplate(template)

@@ -49,6 +49,8 @@ const (
 // Result is a whole continuation.
 type Result struct {
 	PromptIDs []int
+	// CachedTokens is how many of them were reused from the cache, and not read.
+	CachedTokens int
 	// IDs includes a final end-of-sequence id, which Text leaves out.
 	IDs    []int
 	Text   string
@@ -183,7 +185,7 @@ func (s *Stream) Result() (Result, error) {
 	j := s.job
 	return Result{
 		PromptIDs: slices.Clone(j.Prompt), IDs: slices.Clone(s.ids), Text: s.text.String(),
-		Reasoning: s.reasoning.String(), ToolCalls: slices.Clone(s.calls),
+		CachedTokens: j.CachedTokens, Reasoning: s.reasoning.String(), ToolCalls: slices.Clone(s.calls),
 		Finish: Finish(j.Finish), LogProbs: slices.Clone(s.logProbs), Prefill: j.Prefill, Decode: j.Decode,
 	}, j.Err
 }
