@@ -31,7 +31,7 @@ var rows = [][]string{
 	{"models/decoder"},
 	{"layers", "meshtest", "internal/embedding", "internal/dataset"},
 	{"internal/reply"},
-	{"checkpoint", "tokenizer"},
+	{"checkpoint", "tokenizer", "internal/grammar"},
 	{"internal/packed"},
 	{"norm"},
 	{"internal/quantize"},
