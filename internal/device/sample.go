@@ -23,7 +23,7 @@ type Sample struct {
 	Type       dtype.Type
 	Rows, Cols int
 	First      int // the id of column 0
-	// Truncate obeys TopK and TopP, and needs the whole vocabulary. A row whose
+	// Truncate obeys TopK, TopP and MinP, and needs the whole vocabulary. A row whose
 	// largest logit is not finite is never truncated.
 	Truncate bool
 }
@@ -40,7 +40,8 @@ type Sampling struct {
 	// TopK, if not 0, keeps that many of the largest logits. TopP, if below 1, then
 	// keeps the fewest that hold this share of their probability, and at least one.
 	// Ties go to the lowest id, and a probability may be rounded to 2^−31 of the largest.
-	TopP        float64
+	// MinP then keeps the logits that reach the largest + Temperature·ln MinP, as a float32.
+	TopP, MinP  float64
 	TopK        int32
 	Temperature float32 // 0 takes the largest logit; any other is from 1e−30 to 1e30
 }

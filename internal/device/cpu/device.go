@@ -31,6 +31,7 @@ type Device struct {
 	topK        topK
 	gather      gather
 	scatterAdd  scatterAdd
+	adjust      adjust
 	sample      sample
 	packing     packing
 	matMul      matMul
@@ -74,6 +75,8 @@ func (d *Device) Run(op device.Op) {
 		d.runSoftmax(op)
 	case *device.TopK:
 		d.runTopK(op)
+	case *device.Adjust:
+		d.runAdjust(op)
 	case *device.Sample:
 		d.runSample(op)
 	case *device.MatMul:

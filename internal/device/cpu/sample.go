@@ -54,6 +54,9 @@ func (s *sampler) draw(truncate bool) device.Scored {
 	floor := device.NoToken
 	if truncate {
 		floor = s.floor(top.Value())
+		if s.MinP > 0 {
+			floor = max(floor, device.Score(float32(float64(top.Value())+float64(s.Temperature)*math.Log(s.MinP)), math.MaxInt32))
+		}
 	}
 	// Starting from the likeliest token rules out most blocks of a peaked row.
 	best := s.drawFromBlock(top.ID()/device.NoiseBlock-s.first/device.NoiseBlock, floor, device.NoToken)

@@ -75,6 +75,8 @@ func (w *work) lower(op device.Op) {
 		w.softmax(op)
 	case *device.TopK:
 		w.topK(op)
+	case *device.Adjust:
+		launch(w, kernels.Variant{Name: "adjust"}, driver.Shape{Blocks: op.Rows, Threads: kernels.AdjustThreads}, op)
 	case *device.Sample:
 		w.sample(op)
 	case *device.MatMul:

@@ -49,6 +49,7 @@ func runSuite(t *testing.T, blank suite) {
 		{"CumSum", testCumSum},
 		{"Softmax", testSoftmax},
 		{"TopK", testTopK},
+		{"Adjust", testAdjust},
 		{"Sample", testSample},
 		{"MatMul", testMatMul},
 		{"GroupedMatMul", testGroupedMatMul},

@@ -22,8 +22,9 @@ func likeliestFirst(row []float64, c device.Sampling, stretch float64) []int {
 	if c.TopK > 0 {
 		order = order[:min(int(c.TopK), len(order))]
 	}
+	unlikely := func(col int) bool { return math.Exp((row[col]-row[order[0]])/float64(c.Temperature))*stretch < c.MinP }
 	if c.TopP >= 1 {
-		return order
+		return before(order, unlikely)
 	}
 	sums, total := make([]float64, len(order)), 0.0
 	for i, col := range order {
@@ -31,7 +32,15 @@ func likeliestFirst(row []float64, c device.Sampling, stretch float64) []int {
 		sums[i] = total
 	}
 	last, _ := slices.BinarySearch(sums, c.TopP*stretch*total)
-	return order[:min(last+1, len(order))]
+	return before(order[:min(last+1, len(order))], unlikely)
+}
+
+// before cuts a list at the first item, past its head, that passes a test.
+func before(list []int, test func(int) bool) []int {
+	if at := slices.IndexFunc(list[1:], test); at >= 0 {
+		return list[:at+1]
+	}
+	return list
 }
 
 func gumbelScore(logit float64, id int, c device.Sampling) float64 {
@@ -57,7 +66,7 @@ func (s *suite) sample(op device.Sample, x []float64, settings []device.Sampling
 // checkDraw wants a token that may be kept, whose score no token that must be kept beats.
 func (s *suite) checkDraw(op device.Sample, row []float64, c device.Sampling, got device.Scored) {
 	if !op.Truncate {
-		c.TopK, c.TopP = 0, 1
+		c.TopK, c.TopP, c.MinP = 0, 1, 0
 	}
 	if c.Temperature == 0 {
 		c.TopK, c.TopP = 1, 1
@@ -92,6 +101,9 @@ var samplings = []device.Sampling{
 	{Temperature: 9, TopP: 0.02},
 	{Temperature: 1, TopP: 1e-300},
 	{Temperature: 0.7, TopP: 0.6, TopK: 7},
+	{Temperature: 1.5, TopP: 1, MinP: 0.2},
+	{Temperature: 2, TopP: 0.9, TopK: 40, MinP: 0.3},
+	{Temperature: 1, TopP: 1, MinP: 1},
 	{Temperature: 1e30, TopP: 0.9, TopK: 50},
 	{Temperature: 1e-30, TopP: 0.9},
 }
@@ -140,7 +152,7 @@ func testSample(s *suite) {
 			s.errorf("an empty shard drew %v", got)
 		}
 	})
-	for _, c := range samplings[2:11] {
+	for _, c := range samplings[2:14] {
 		s.try(fmt.Sprintf("the distribution of %+v", c), func() { testSampleDistribution(s, c) })
 	}
 }

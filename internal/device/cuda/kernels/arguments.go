@@ -26,6 +26,7 @@ const (
 	WidePages      = 2   // pages that are worth another of those
 
 	NucleusThreads = 512
+	AdjustThreads  = 1024
 
 	SplitBlocks  = 1024    // in a kernel that uses a [Split], at most
 	PartialBytes = 5 << 10 // what each may leave there

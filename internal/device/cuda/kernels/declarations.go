@@ -47,7 +47,7 @@ var constants = map[string]int{
 	"FIELD_CODES": int(device.FieldCodes), "FIELD_SCALES": int(device.FieldScales), "FIELD_ZEROS": int(device.FieldZeros),
 	"FIELD_MINS": int(device.FieldMins), "FIELD_SUPER_SCALES": int(device.FieldSuperScales), "FIELD_SUPER_MINS": int(device.FieldSuperMins),
 
-	"NOISE_BLOCK": device.NoiseBlock, "NUCLEUS_THREADS": NucleusThreads,
+	"NOISE_BLOCK": device.NoiseBlock, "NUCLEUS_THREADS": NucleusThreads, "ADJUST_THREADS": AdjustThreads,
 
 	"PAGE_TOKENS": device.PageTokens, "MAX_HEAD_DIM": device.MaxHeadDim, "MAX_WIDTH": device.MaxWidth,
 	"ATTEND_THREADS": AttendThreads, "DECODE_THREADS": DecodeThreads, "DECODE_HEADS": DecodeHeads,
@@ -66,6 +66,7 @@ var structs = []reflect.Type{
 	reflect.TypeFor[Plane](), reflect.TypeFor[Stored](), reflect.TypeFor[PackCodes](), reflect.TypeFor[Dequantize](), reflect.TypeFor[MatVecStored](),
 	reflect.TypeFor[device.HeadSquares](), reflect.TypeFor[Attention](),
 	reflect.TypeFor[device.Sampling](), reflect.TypeFor[Sample](),
+	reflect.TypeFor[device.Words](), reflect.TypeFor[device.Adjustment](), reflect.TypeFor[device.Adjust](),
 	reflect.TypeFor[Operand](), reflect.TypeFor[Move](), reflect.TypeFor[Local](), reflect.TypeFor[Quantize](),
 	reflect.TypeFor[device.Loops](), reflect.TypeFor[Term](), reflect.TypeFor[Elementwise](), reflect.TypeFor[Generate](),
 	reflect.TypeFor[Lines](), reflect.TypeFor[Reduce](), reflect.TypeFor[Softmax](),

@@ -26,7 +26,7 @@ import (
 // the products only enough to hold each path for each type.
 func variants() []Variant {
 	var all []Variant
-	for _, name := range []string{"copy", "copy_pages", "expand", "conclude", "shuffle", "embed", "pack_codes", "dequantize", "argmax", "nucleus", "sample"} {
+	for _, name := range []string{"copy", "copy_pages", "expand", "conclude", "shuffle", "embed", "pack_codes", "dequantize", "argmax", "adjust", "nucleus", "sample"} {
 		all = append(all, Variant{Name: name})
 	}
 	floats, codes := device.Floats, device.Codes

@@ -1,5 +1,5 @@
-// Finds the floor of a row in each block: the tokens that top-k and top-p keep are
-// those not below it, when scored by their logits. It narrows a range of tokens by
+// Finds the floor of a row in each block: the tokens that top-k, top-p and min-p keep
+// are those not below it, when scored by their logits. It narrows a range of tokens by
 // histograms, whose sums are integers and so do not depend on the order of the atomics.
 #include "scored.cuh"
 
@@ -75,7 +75,7 @@ extern "C" __global__ void __launch_bounds__(NUCLEUS_THREADS) nucleus(const Samp
   const Sampling s = ((const Sampling*)p.settings)[blockIdx.x];
   bool hasK = s.topK > 0 && s.topK < p.cols;
   i64 floor = NO_TOKEN;
-  if (s.temperature != 0 && p.cols > 0 && (hasK || s.topP < 1)) {
+  if (s.temperature != 0 && p.cols > 0 && (hasK || s.topP < 1 || s.minP > 0)) {
     i64 high = NO_TOKEN, notLow = NO_TOKEN;
     eachOfRow(p.type, p.src, blockIdx.x, p.cols, 0, 1, [&](float x, i64 column) {
       high = max(high, scored(x, column));
@@ -88,6 +88,7 @@ extern "C" __global__ void __launch_bounds__(NUCLEUS_THREADS) nucleus(const Samp
       floor = ~notLow;
       if (hasK) floor = floorOf(p, s, true, top, floor, high);
       if (s.topP < 1) floor = floorOf(p, s, false, top, floor, high);
+      if (s.minP > 0) floor = max(floor, scored((float)(top + s.temperature * log(s.minP)), ~0u));
     }
   }
   if (threadIdx.x == 0) ((i64*)p.dst)[blockIdx.x] = floor;
