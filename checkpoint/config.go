@@ -65,10 +65,11 @@ func (c *Checkpoint) Config(v any) error {
 }
 
 // GenerationConfig is Config for generation_config.json. If there is no such
-// file, or it is empty, v stays as it is.
+// file, or it is empty, v stays as it is. A GGUF file's "general.sampling." keys
+// are read under transformers' names, or under their own if it has none.
 func (c *Checkpoint) GenerationConfig(v any) error {
-	if _, ok := c.weights.(ggufFiles); ok {
-		return nil
+	if files, ok := c.weights.(ggufFiles); ok {
+		return decode(c.configPath, files.GenerationConfig, v)
 	}
 	path := filepath.Join(c.dir, "generation_config.json")
 	text, err := textfile.Read(path, maxConfigBytes)

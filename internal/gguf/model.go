@@ -12,9 +12,10 @@ import (
 
 // Model is the Hugging Face checkpoint that a [Set] was converted from.
 type Model struct {
-	*Set           // less its keys, most of which are the tokenizer's
-	Config  string // the text of config.json
-	Weights map[string]Weight
+	*Set                    // less its keys, most of which are the tokenizer's
+	Config           string // the text of config.json
+	GenerationConfig string // and of generation_config.json
+	Weights          map[string]Weight
 }
 
 // lastTokenPooling is how a causal model embeds a text, unless it says otherwise.
@@ -80,7 +81,7 @@ func (s *Set) translate() (*Model, error) {
 	}
 	t.config["eos_token_id"] = s.endIDs()
 	config, err := json.Marshal(t.config)
-	return &Model{s, string(config), t.weights}, err
+	return &Model{s, string(config), s.generationConfig(), t.weights}, err
 }
 
 // readShape reads what every architecture has.
