@@ -33,15 +33,17 @@ type Embedding struct {
 // A text's vector does not depend on the others that are embedded beside it.
 func (m *Model) Embed(ctx context.Context, r EmbedRequest) ([]Embedding, error) {
 	if m.cannotEmbed != nil || !m.Leads() {
-		return nil, m.cannotEmbed
+		return nil, blame(ctx, "Texts", m.cannotEmbed)
 	}
 	t, err := m.tokenizer()
 	if err != nil {
-		return nil, err
+		return nil, blame(ctx, "Texts", err)
 	}
 	encode, err := m.recipe.Tokenizer(t.WithContext(ctx), r.Prompt, r.PromptName, m.context, m.context+countedExcess)
-	if err != nil {
-		return nil, err
+	if err != nil && r.PromptName != "" {
+		return nil, blame(ctx, "PromptName", err)
+	} else if err != nil {
+		return nil, blame(ctx, "Prompt", err)
 	}
 	texts := make([]embedding.Text, len(r.Texts))
 	for i, text := range r.Texts {
@@ -50,7 +52,7 @@ func (m *Model) Embed(ctx context.Context, r EmbedRequest) ([]Embedding, error) 
 		}
 		texts[i], err = encode(text)
 		if err := m.checkIDs("it", texts[i].IDs, err); err != nil {
-			return nil, fmt.Errorf("text %d: %w", i+1, err)
+			return nil, blame(ctx, "Texts", fmt.Errorf("text %d: %w", i+1, err))
 		}
 	}
 	rows, err := m.engine.Encode(ctx, texts, m.recipe)
@@ -60,7 +62,7 @@ func (m *Model) Embed(ctx context.Context, r EmbedRequest) ([]Embedding, error) 
 	embeddings := make([]Embedding, len(rows))
 	for i, row := range rows {
 		if slices.ContainsFunc(row, notFinite) {
-			return nil, fmt.Errorf("text %d: its embedding is NaN or infinite: %s", i+1, m.notFinite)
+			return nil, fmt.Errorf("text %d: its embedding is %w: %s", i+1, ErrNotFinite, m.notFinite)
 		}
 		embeddings[i] = Embedding{row, len(texts[i].IDs), texts[i].Truncated}
 	}

@@ -12,11 +12,13 @@ import (
 // idList is one id or a list of them.
 type idList []int
 
-func (l *idList) UnmarshalJSON(data []byte) error {
+func (l *idList) UnmarshalJSON(data []byte) error { return unmarshalList(data, (*[]int)(l)) }
+
+func unmarshalList[T any](data []byte, list *[]T) error {
 	if data[0] != '[' && data[0] != 'n' {
 		data = fmt.Appendf(nil, "[%s]", data)
 	}
-	return json.Unmarshal(data, (*[]int)(l))
+	return json.Unmarshal(data, list)
 }
 
 // readEndIDs joins the end-of-sequence ids of both configs.

@@ -1,7 +1,9 @@
 package models
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/weft/weft/internal/engine"
@@ -27,6 +29,7 @@ func likelihood(l *engine.Likelihood) *Likelihood {
 }
 
 func candidates(top []engine.Candidate) (converted []Candidate) {
+	converted = slices.Grow(converted, len(top))
 	for _, c := range top {
 		converted = append(converted, Candidate(c))
 	}
@@ -57,9 +60,8 @@ func (m *Model) Samples(ctx context.Context, r Request, n int) ([]*Stream, error
 	if r.MaxTokens > 0 {
 		request.Limit = min(request.Limit, r.MaxTokens)
 	}
-	request.Choice = engine.Choice{Temperature: r.Temperature, TopP: r.TopP, TopK: r.TopK, Seed: r.Seed, StopIDs: slices.Clone(r.StopIDs)}
-	if !r.IgnoreEOS {
-		request.EndIDs = m.endIDs
+	if request.Choice, err = m.choice(&r); err != nil {
+		return nil, err
 	}
 	streams, jobs := make([]*Stream, n), make([]*engine.Job, n)
 	for i := range n {
@@ -69,4 +71,27 @@ func (m *Model) Samples(ctx context.Context, r Request, n int) ([]*Stream, error
 	}
 	m.engine.Submit(jobs...)
 	return streams, nil
+}
+
+// choice checks what depends on the model, and shares no memory with the request.
+func (m *Model) choice(r *Request) (engine.Choice, error) {
+	c := engine.Choice{
+		Measures: r.LogProbs, TopLogProbs: r.TopLogProbs, Bias: engine.Offsets(r.Bias), Hook: r.Hook,
+		Repetition: r.RepetitionPenalty, Presence: r.PresencePenalty, Frequency: r.FrequencyPenalty,
+		Temperature: r.Temperature, TopK: r.TopK, TopP: r.TopP, MinP: r.MinP, Seed: r.Seed, StopIDs: slices.Clone(r.StopIDs),
+	}
+	if !r.IgnoreEOS {
+		c.EndIDs = m.endIDs
+	}
+	return c, m.checkNamedIDs(r)
+}
+
+func (m *Model) checkNamedIDs(r *Request) error {
+	check := func(field, what string, ids []int) error {
+		if at := slices.IndexFunc(ids, func(id int) bool { return id < 0 || id >= m.vocabulary }); at >= 0 {
+			return badField(field, "%s id %d is outside the vocabulary, which is 0 to %d", what, ids[at], m.vocabulary-1)
+		}
+		return nil
+	}
+	return cmp.Or(check("StopIDs", "the stop", r.StopIDs), check("Bias", "the bias's", slices.Sorted(maps.Keys(r.Bias))))
 }

@@ -1,11 +1,13 @@
 package models
 
 import (
+	"cmp"
 	"encoding/json"
-	"errors"
-	"fmt"
+	"maps"
 	"math"
+	"slices"
 
+	"github.com/weft/weft/internal/engine"
 	"github.com/weft/weft/tokenizer"
 )
 
@@ -41,8 +43,8 @@ type Request struct {
 	TopP float64
 	// MinP then drops the tokens that have less than this share of the likeliest one's probability.
 	MinP float64
-	// Seed makes sampling repeatable. A draw depends only on the logits, the position
-	// and the seed, which may be 0.
+	// Seed makes sampling repeatable. A draw depends only on the logits, the position,
+	// the sample's index and the seed, which may be 0.
 	Seed uint64
 
 	// Bias is added to the logits of some ids, before all else. −Inf forbids one.
@@ -54,8 +56,8 @@ type Request struct {
 	// far, and FrequencyPenalty once for each time that it is there.
 	PresencePenalty, FrequencyPenalty float64
 	// Hook edits the logits of the token that follows ids, after the penalties and before
-	// the temperature. It must not keep either slice, nor change ids. Every request of
-	// the model waits while it runs. If it panics, only its own request fails.
+	// the temperature. It must not keep the logits. Every request of the model waits while
+	// it runs, so it must not wait for one. If it panics, only its own request fails.
 	Hook func(ids []int, logits []float32)
 	// Schema is a JSON schema, which the continuation is made to fit.
 	Schema json.RawMessage
@@ -92,13 +94,16 @@ const (
 // The limits of a request.
 const (
 	MaxSamples     = 128
-	MaxTopLogProbs = 20
+	MaxTopLogProbs = engine.MaxTop
 	MaxStopIDs     = 1024
-	MaxBias        = 1 << 16 // ids
+	MaxBias        = 4096 // ids
 )
 
-// Check reports what is wrong with a request whatever the model, so that it can
-// be refused before one is loaded. [Model.Generate] and [Model.Logits] call it.
+// Within these no edit of a sane logit overflows a float32.
+const largestBias, largestPenalty, largestRepetition = 1e30, 1e6, 1e3
+
+// Check reports what is wrong with a request whatever the model, so that it can be refused
+// before one is loaded. The error is a [RequestError]. [Model.Generate] and [Model.Logits] call it.
 func (r *Request) Check() error {
 	given := 0
 	for _, set := range [...]bool{r.Prompt != "", len(r.Messages) > 0, len(r.IDs) > 0} {
@@ -108,17 +113,49 @@ func (r *Request) Check() error {
 	}
 	switch {
 	case given == 0:
-		return errors.New("the prompt is empty")
+		return badField("Prompt", "the prompt is empty")
 	case given > 1:
-		return errors.New("a request takes only one of a prompt, messages and ids")
+		return badField(r.promptField(), "a request takes only one of a prompt, messages and ids")
+	}
+	return cmp.Or(r.checkSampling(), r.checkStops(), r.checkTools())
+}
+
+func (r *Request) checkSampling() error {
+	switch repetition := r.RepetitionPenalty; {
 	case r.MaxTokens < 0:
-		return fmt.Errorf("the number of tokens to generate must not be negative, but is %d", r.MaxTokens)
+		return badField("MaxTokens", "the number of tokens to generate must not be negative, but is %d", r.MaxTokens)
 	case !(r.Temperature >= 0) || math.IsInf(r.Temperature, 0):
-		return fmt.Errorf("the temperature must be finite and not negative, but is %v", r.Temperature)
+		return badField("Temperature", "the temperature must be finite and not negative, but is %v", r.Temperature)
 	case r.TopK < 0:
-		return fmt.Errorf("top-k must not be negative, but is %d", r.TopK)
+		return badField("TopK", "top-k must not be negative, but is %d", r.TopK)
 	case !(r.TopP >= 0 && r.TopP <= 1):
-		return fmt.Errorf("top-p must be from 0 to 1, but is %v", r.TopP)
+		return badField("TopP", "top-p must be from 0 to 1, but is %v", r.TopP)
+	case !(r.MinP >= 0 && r.MinP <= 1):
+		return badField("MinP", "min-p must be from 0 to 1, but is %v", r.MinP)
+	case repetition != 0 && !(repetition >= 1/largestRepetition && repetition <= largestRepetition):
+		return badField("RepetitionPenalty", "the repetition penalty must be from %v to %v, but is %v", 1/largestRepetition, largestRepetition, repetition)
+	case !(math.Abs(r.PresencePenalty) <= largestPenalty):
+		return badField("PresencePenalty", "the presence penalty must be within ±%.0f, but is %v", largestPenalty, r.PresencePenalty)
+	case !(math.Abs(r.FrequencyPenalty) <= largestPenalty):
+		return badField("FrequencyPenalty", "the frequency penalty must be within ±%.0f, but is %v", largestPenalty, r.FrequencyPenalty)
+	case r.TopLogProbs > 0 && !r.LogProbs:
+		return badField("TopLogProbs", "top log-probabilities need log-probabilities to be asked for too")
+	case len(r.StopIDs) > MaxStopIDs:
+		return badField("StopIDs", "there are %d stop ids, and the limit is %d", len(r.StopIDs), MaxStopIDs)
+	case len(r.Bias) > MaxBias:
+		return badField("Bias", "the bias has %d ids, and the limit is %d", len(r.Bias), MaxBias)
+	}
+	for _, id := range slices.Sorted(maps.Keys(r.Bias)) {
+		if bias := r.Bias[id]; !(math.Abs(bias) <= largestBias) && !math.IsInf(bias, -1) {
+			return badField("Bias", "the bias of id %d must be within ±%v, or -Inf, but is %v", id, largestBias, bias)
+		}
+	}
+	return checkTop(r.TopLogProbs)
+}
+
+func checkTop(top int) error {
+	if top < 0 || top > MaxTopLogProbs {
+		return badField("TopLogProbs", "the number of top log-probabilities must be from 0 to %d, but is %d", MaxTopLogProbs, top)
 	}
 	return nil
 }

@@ -105,7 +105,7 @@ func TestLogitsThatAreNotFiniteAreAnError(t *testing.T) {
 				for _, r := range []models.Request{{}, {Temperature: 1}, {Temperature: 1, TopK: 1}, {Temperature: 1, TopP: 0.5}} {
 					r.IDs = []int{5, 6, 7}
 					got, err := start(t.Context(), t, m, r).Result()
-					require.ErrorContains(t, err, "NaN or infinite")
+					require.ErrorIs(t, err, models.ErrNotFinite)
 					require.ErrorContains(t, err, c.want)
 					require.Empty(t, got.IDs)
 					require.Empty(t, got.Finish)

@@ -1,6 +1,7 @@
 package models
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -53,21 +54,41 @@ func (m *Model) Score(ctx context.Context, in Input) (Scores, error) {
 
 // ScoreTop is [Model.Score] with so many of the likeliest tokens in each place.
 func (m *Model) ScoreTop(ctx context.Context, in Input, top int) (Scores, error) {
-	if m.cannotPredict != nil {
-		return Scores{}, m.cannotPredict
+	if err := cmp.Or(blame(ctx, in.field(), m.cannotPredict), checkTop(top)); err != nil {
+		return Scores{}, err
 	}
 	ids, counted, err := m.input(ctx, in)
 	if err != nil || len(ids) == 0 || !m.Leads() {
 		return Scores{}, err
 	}
-	logProbs := make([]float32, len(ids))
-	if err := m.read(ctx, engine.Request{Prompt: ids, Scoring: engine.Scoring{LogProbs: logProbs[1:]}}); err != nil {
+	logProbs, likeliest := make([]float32, len(ids)), make([][]engine.Candidate, len(ids))
+	scoring := engine.Scoring{LogProbs: logProbs[1:], Likeliest: likeliest[1:], Alternatives: top}
+	if err := m.read(ctx, engine.Request{Prompt: ids, Scoring: scoring}); err != nil {
 		return Scores{}, err
 	}
 	if at := slices.IndexFunc(logProbs, notFinite); at >= 0 {
 		return Scores{}, engine.NotFinite(at, m.notFinite)
 	}
-	return Scores{IDs: ids, LogProbs: logProbs, Counted: counted}, nil
+	scores := Scores{IDs: ids, LogProbs: logProbs, Counted: counted}
+	if top > 0 {
+		for _, own := range likeliest {
+			scores.Top = append(scores.Top, candidates(own))
+		}
+	}
+	return scores, nil
+}
+
+// field is the one that is set.
+func (in *Input) field() string {
+	switch {
+	case len(in.IDs) > 0:
+		return "IDs"
+	case len(in.Messages) > 0:
+		return "Messages"
+	case in.Text == "" && in.Prompt+in.Completion != "":
+		return "Prompt"
+	}
+	return "Text"
 }
 
 func notFinite(v float32) bool { return !(math.Abs(float64(v)) <= math.MaxFloat32) }
@@ -84,5 +105,5 @@ func (m *Model) input(ctx context.Context, in Input) (ids []int, counted []bool,
 	if len(ids) > 0 || err != nil {
 		err = m.checkIDs("the input", ids, err)
 	}
-	return ids, counted, err
+	return ids, counted, blame(ctx, in.field(), err)
 }

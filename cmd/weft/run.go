@@ -17,6 +17,7 @@ import (
 	"github.com/weft/weft/internal/npy"
 	"github.com/weft/weft/internal/speed"
 	"github.com/weft/weft/models"
+	"github.com/weft/weft/tokenizer"
 )
 
 const (
@@ -26,7 +27,10 @@ const (
 
 type runFlags struct {
 	sharedFlags
+	sampling           samplingFlags
+	drafts             draftFlags
 	request            models.Request
+	system             string
 	model              string
 	ids, logits, trace string
 	context            int
@@ -52,7 +56,9 @@ func runCommand() *cobra.Command {
 	f.registerForModel(c)
 	flags := c.Flags()
 	flags.IntVar(&f.request.MaxTokens, "max-tokens", 256, "the most tokens to generate")
-	registerSampling(c, &f.request)
+	f.sampling.register(c)
+	f.drafts.register(c)
+	flags.StringVar(&f.system, "system", "", "a system message, for a model with a chat template")
 	flags.BoolVar(&f.request.Raw, "raw", false, "continue the prompt as it is, with no chat template")
 	flags.BoolVar(&f.request.IgnoreEOS, "ignore-eos", false, "carry on past an end-of-sequence token")
 	flags.StringVar(&f.ids, "ids", "", "the prompt as token ids, such as 1,2,3; needs no tokenizer")
@@ -71,6 +77,8 @@ func (f *runFlags) parse(c *cobra.Command, args []string) (err error) {
 	switch hasIDs := c.Flags().Changed("ids"); {
 	case hasIDs && len(args) == 1:
 		return errors.New("give a prompt or --ids, not both")
+	case c.Flags().Changed("system") && (hasIDs || f.request.Raw):
+		return errors.New("--system needs the chat template, which --raw and --ids leave out")
 	case hasIDs:
 		f.request.IDs, err = parseIDs(f.ids)
 	case len(args) == 1 && args[0] != fromInput:
@@ -81,7 +89,9 @@ func (f *runFlags) parse(c *cobra.Command, args []string) (err error) {
 			f.input = readInput(c.InOrStdin(), len(args) == 1)
 		}
 	}
-	return cmp.Or(err, parseSampling(c, &f.request), atLeastOne(c, "max-tokens"), f.request.Check())
+	err = cmp.Or(err, f.sampling.check(c))
+	f.sampling.apply(c, &f.request)
+	return cmp.Or(err, atLeastOne(c, "max-tokens"), f.request.Check())
 }
 
 // parseIDs also reads a list as Python or JSON prints it.
@@ -102,6 +112,7 @@ func (f *runFlags) run(c *cobra.Command, args []string) error {
 		return err
 	}
 	opt.Context, opt.MaxBatch = f.context, 1
+	f.drafts.apply(&opt)
 	var trace bytes.Buffer
 	if f.trace != "" {
 		opt.Trace = &trace
@@ -133,6 +144,10 @@ func (f *runFlags) generate(c *cobra.Command, m *models.Model) (err error) {
 		if f.request.Prompt, err = f.input.prompt(c.Context(), c.ErrOrStderr()); err != nil {
 			return err
 		}
+	}
+	if c.Flags().Changed("system") && f.request.Prompt != "" {
+		f.request.Messages = []tokenizer.Message{{Role: "system", Content: f.system}, {Role: "user", Content: f.request.Prompt}}
+		f.request.Prompt = ""
 	}
 	if f.logits != "" {
 		if err := writeLogits(c.Context(), m, f.request, f.logits); err != nil {

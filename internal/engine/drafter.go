@@ -35,7 +35,10 @@ func (d *drafter) propose(jobs []*Job) {
 		limit := min(j.wanted, d.config.Cache.Context-len(j.ids)+1)
 		if limit > 0 && j.asked == nil && !slices.ContainsFunc(j.ids, d.foreign) {
 			// With the job's own noise, the two models draw alike wherever they nearly agree.
-			choice := Choice{Temperature: j.Temperature, TopP: j.TopP, TopK: j.TopK, Seed: j.Seed, Sample: j.Sample}
+			choice := Choice{
+				Bias: j.Bias, Repetition: j.Repetition,
+				Temperature: j.Temperature, TopP: j.TopP, TopK: j.TopK, MinP: j.MinP, Seed: j.Seed, Sample: j.Sample,
+			}
 			j.asked = NewJob(j.ctx, Request{Prompt: j.ids, Limit: limit, Salt: j.Salt, Choice: choice})
 			j.asked.given, j.asked.realm = j.given, j.realm
 			d.Add(j.asked)

@@ -9,21 +9,29 @@ import (
 	"github.com/weft/weft/internal/device"
 )
 
-// Choice is how a job's tokens are chosen, and which of them is the last.
+// Choice is how a job's tokens are chosen, and which of them is the last. The order of what is
+// done to the logits is that of the fields.
 type Choice struct {
-	Temperature, TopP float64
-	TopK              int
-	Seed              uint64
-	Sample            int // which of a prompt's samples it is
+	// Measures gives each token a Likelihood, with TopLogProbs alternatives.
+	Measures    bool
+	TopLogProbs int
+
+	Bias                []uint64 // from [Offsets]
+	Repetition          float64  // 0 is none
+	Presence, Frequency float64
+	Hook                func(ids []int, logits []float32)
+
+	Temperature float64
+	TopK        int
+	TopP, MinP  float64
+	Seed        uint64
+	Sample      int // which of a prompt's samples it is
 
 	EndIDs, StopIDs []int
 	// Stops, if set, is given each token that is none of those, just before it is sent,
 	// and says whether it is the last. It runs on the scheduler's goroutine.
 	Stops func(id int) bool
 }
-
-// A chooser is what a job's draws need to know of its tokens so far.
-type chooser struct{}
 
 // Token is a generated id. The last says why it is the last.
 type Token struct {
@@ -64,10 +72,13 @@ func NotFinite(tokens int, cause string) error {
 
 // needsTokens reports whether its draws depend on which tokens came before, and not only
 // on how many.
-func (j *Job) needsTokens() bool { return false }
+func (j *Job) needsTokens() bool { return j.penalizesRepeats() || j.penalizesCounts() || j.Hook != nil }
 
 // admit cuts drafts to those that could be accepted and then followed by another token.
 func (j *Job) admit(drafts []int) []int {
+	if j.Hook != nil {
+		return nil // It may keep state, so it sees only tokens that are final.
+	}
 	drafts = drafts[:min(len(drafts), j.Limit-(len(j.ids)-len(j.Prompt))-1)]
 	if end := slices.IndexFunc(drafts, func(id int) bool { return slices.Contains(j.EndIDs, id) || slices.Contains(j.StopIDs, id) }); end >= 0 {
 		return drafts[:end]
@@ -80,8 +91,13 @@ func (j *Job) admit(drafts []int) []int {
 // nothing that a later draw depends on. If it needs its tokens, the draws are good until
 // the next call of draws or accept.
 func (j *Job) draws(to []Draw, assumed []int, outputs int) []Draw {
+	j.catchUp()
 	for at := len(assumed) + 1 - outputs; at <= len(assumed); at++ {
-		to = append(to, Draw{Sampling: j.sampling(len(j.ids) + at)})
+		d := Draw{Sampling: j.sampling(len(j.ids) + at), edits: j.edits(assumed[:at]), Measures: j.Measures, Top: j.TopLogProbs}
+		if j.Hook != nil {
+			d.hooked, d.hook = true, j.callHook
+		}
+		to = append(to, d)
 	}
 	return to
 }
@@ -93,9 +109,9 @@ func (j *Job) sampling(position int) device.Sampling {
 		return greedy
 	}
 	s := device.Sampling{
+		Seed: device.NoiseBits(device.NoiseBits(j.Seed, 1), position), MinP: j.MinP,
 		Temperature: float32(min(max(j.Temperature, 1e-30), 1e30)), TopK: int32(min(j.TopK, math.MaxInt32)), TopP: j.TopP,
 	}
-	s.Seed = device.NoiseBits(device.NoiseBits(j.Seed, 1), position)
 	if j.Sample > 0 {
 		s.Seed = device.NoiseBits(s.Seed^0x5851f42d4c957f2d, j.Sample)
 	}
@@ -109,7 +125,16 @@ var greedy = device.Sampling{TopP: 1}
 
 // accept sends the next token, and sets Finish if it is the last. An error ends the job.
 func (j *Job) accept(d Drawn, notFinite string) error {
-	if !d.Finite() {
+	switch {
+	case d.err != nil:
+		return d.err
+	case d.Likelihood != nil && math.IsNaN(float64(d.Likelihood.LogProb)):
+		return NotFinite(len(j.ids), notFinite)
+	case math.IsInf(float64(d.Value()), -1) && (len(j.Bias) > 0 || j.Hook != nil):
+		return NotFinite(len(j.ids), "the request's bias or hook forbids every token that could follow")
+	case !d.Finite() && j.Hook != nil:
+		return NotFinite(len(j.ids), "the request's hook may have made them so, or else "+notFinite)
+	case !d.Finite():
 		return NotFinite(len(j.ids), notFinite)
 	}
 	id := d.ID()

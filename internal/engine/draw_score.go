@@ -5,6 +5,9 @@ type Scoring struct {
 	// Logits receives the prompt's, or else LogProbs those of its ids after the first.
 	Logits, LogProbs []float32
 	Vocabulary       int // for either
+	// Likeliest, if not nil, receives so many Alternatives beside each of LogProbs.
+	Likeliest    [][]Candidate
+	Alternatives int
 }
 
 // fewLogits is a number of them, 16 MiB, that is never worth cutting up.
@@ -33,7 +36,7 @@ func (j *Job) score(to []Draw, start, count int, accelerator bool) ([]Draw, int)
 	}
 	rows := max(scoredLogits(accelerator)/width, 1)
 	for _, d := range to {
-		if d.Scores {
+		if d.scored != nil {
 			rows--
 		}
 	}
@@ -41,7 +44,7 @@ func (j *Job) score(to []Draw, start, count int, accelerator bool) ([]Draw, int)
 	for at := start; at < start+count; at++ {
 		var d Draw
 		if at < len(j.LogProbs) {
-			d = Draw{Scores: true, Target: j.Prompt[at+1], logProb: &j.LogProbs[at]}
+			d = Draw{Measures: true, Top: j.Alternatives, scored: j, place: at, given: true, target: j.Prompt[at+1]}
 		}
 		to = append(to, d)
 	}

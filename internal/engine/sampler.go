@@ -20,7 +20,7 @@ type Sampler struct {
 	truncate bool
 }
 
-// NewSampler is for so many rows, all greedy. Only one that truncates obeys top-k and top-p.
+// NewSampler is for so many rows, all greedy. Only one that truncates obeys top-k, top-p and min-p.
 func NewSampler(r *mesh.Rank, rows int, truncate bool) *Sampler {
 	const words = int(unsafe.Sizeof(greedy) / 8)
 	s := &Sampler{core.Inside(r).New(core.Spec{Type: dtype.I64, Shape: []int{rows, words}}), slices.Repeat([]device.Sampling{greedy}, rows), truncate}
@@ -28,7 +28,9 @@ func NewSampler(r *mesh.Rank, rows int, truncate bool) *Sampler {
 	return s
 }
 
-func truncates(s device.Sampling) bool { return s.Temperature != 0 && (s.TopK > 0 || s.TopP < 1) }
+func truncates(s device.Sampling) bool {
+	return s.Temperature != 0 && (s.TopK > 0 || s.TopP < 1 || s.MinP > 0)
+}
 
 // Set says how the first rows are drawn from now on.
 func (s *Sampler) Set(rows []device.Sampling) {
@@ -38,38 +40,47 @@ func (s *Sampler) Set(rows []device.Sampling) {
 	}
 }
 
-func (s *Sampler) upload() {
-	s.settings.Upload(0, unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s.uploaded))), s.settings.Bytes()))
+func (s *Sampler) upload() { s.settings.Upload(0, bytesOf(s.uploaded)) }
+
+func bytesOf[T any](values []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), len(values)*int(unsafe.Sizeof(values[0])))
 }
 
 // Draw takes logits placed in any way, and returns a replicated [device.Scored] for
 // each row. The vocabulary is never gathered. Each rank draws from its own shard, and
 // the best draw wins; or, to truncate, the ranks first deal out whole rows.
 func (s *Sampler) Draw(logits *tensor.Tensor) *tensor.Tensor {
-	r := core.Inside(logits).Rank
-	scope := r.Enter()
-	x := summed(logits, s.truncate)
+	scope := core.Inside(logits).Rank.Enter()
+	return core.Handle[tensor.Tensor](scope.Return(core.Inside(s.drawSummed(summed(logits, s.truncate)))))
+}
+
+func (s *Sampler) drawSummed(x *core.Tensor) *tensor.Tensor {
 	drawn := core.Handle[tensor.Tensor](core.Apply("sampling", sample{s.truncate}, x, s.settings))
 	if axis, sharded := x.Layout.Splitting(1); sharded {
 		drawn = ccl.AllReduce(drawn, core.PublicAxis[mesh.Axis](axis), ccl.Options{Reduce: ccl.Max})
 	}
-	return core.Handle[tensor.Tensor](scope.Return(core.Inside(ccl.Redistribute(drawn))))
+	return ccl.Redistribute(drawn)
 }
 
 // summed reduces logits that are a partial sum, and keeps their shards. But if whole rows
 // are wanted, or shards of the vocabulary overlap, the ranks deal out the rows.
+//
+// Logits that need nothing come back themselves, since a view of a graph's result is a copy.
 func summed(logits *tensor.Tensor, wholeRows bool) *core.Tensor {
-	var placements []tensor.Placement
-	layout := core.Inside(logits).Layout
-	for axis, placement := range layout {
-		if placement.State == core.Sharded {
-			placements = append(placements, core.Placements[tensor.Placement](core.Layout{}.With(core.Axis(axis), placement))...)
+	x := core.Inside(logits)
+	if axis, sharded := x.Layout.Splitting(1); sharded && (wholeRows || core.Overlap(x.Layout[axis].Ranges)) {
+		return core.Inside(ccl.Redistribute(logits, tensor.Shard(core.PublicAxis[mesh.Axis](axis), 0)))
+	}
+	shards, partial := x.Layout, false
+	for axis, placement := range shards {
+		if placement.State == core.Partial {
+			shards[axis], partial = core.AxisPlacement{}, true
 		}
 	}
-	if axis, sharded := layout.Splitting(1); sharded && (wholeRows || core.Overlap(layout[axis].Ranges)) {
-		placements = []tensor.Placement{tensor.Shard(core.PublicAxis[mesh.Axis](axis), 0)}
+	if !partial {
+		return x
 	}
-	return core.Inside(ccl.Redistribute(logits, placements...))
+	return core.Inside(ccl.Redistribute(logits, core.Placements[tensor.Placement](shards)...))
 }
 
 // sample is the primitive that draws from each rank's shard of some logits, by the
