@@ -14,6 +14,7 @@ type Model struct {
 	defaults            defaults
 	tokenizer           func() (*tokenizer.Tokenizer, error)
 	recipe              *embedding.Recipe
+	constraints         constraints
 	notFinite           string // the likely cause of such values, and its remedy
 	// Each is nil, or the reason why the model loaded without that ability.
 	cannotPredict, cannotEmbed error

@@ -75,7 +75,7 @@ func JSONSchema(source []byte) (*Grammar, error) {
 
 func compile(source []byte, build func(*compiler, *schema) *Grammar) (g *Grammar, err error) {
 	c := &compiler{
-		budget: maxWork, byPath: map[string]*schema{}, patterns: map[string]*dfa{}, intersections: map[[2]*dfa]*dfa{},
+		budget: maxWork, at: "#", byPath: map[string]*schema{}, patterns: map[string]*dfa{}, intersections: map[[2]*dfa]*dfa{},
 		lexemes: map[lexemeKey]*Grammar{}, values: map[string]*Grammar{}, branchValues: map[string]*Grammar{},
 		ranges: map[string]*Grammar{}, possibles: map[string]bool{}, paths: map[*Grammar]string{},
 	}

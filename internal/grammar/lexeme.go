@@ -48,13 +48,27 @@ func (work *budget) lexeme(d *dfa, length count, quoted bool) *Grammar {
 		}
 	}
 	g := Grammar{kind: lexemeKind, lexeme: l, count: length, size: 16*cost + 4*len(l.shortest)}
-	// Escapes spell any character of a JSON string. Elsewhere each may be needed as it is.
-	for b := range byte(0x7F) {
-		if b >= ' ' {
-			g.needs.add(b)
-		}
+	for b := byte(' '); b <= '~'; b++ {
+		g.needs.add(b) // in escapes, these spell any character
+	}
+	if !quoted {
+		d.addNeeds(&g.needs)
 	}
 	return newGrammar(g)
+}
+
+// addNeeds adds the bytes of one character for each edge that has no printable one in ASCII beside it.
+func (d *dfa) addNeeds(needs *byteSet) {
+	for at, edges := range d.edges {
+		printable := d.within(int32(at), span{' ', '~'})
+		for _, e := range edges {
+			if !slices.ContainsFunc(printable, func(p edge) bool { return p.to == e.to }) {
+				for _, b := range []byte(string(e.hi)) {
+					needs.add(b)
+				}
+			}
+		}
+	}
 }
 
 // keptByPlain finds the states from which every plain text leads to a good one.
