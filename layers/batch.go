@@ -82,7 +82,8 @@ func NewBatch(r *mesh.Rank, entries ...Entry) *Batch {
 
 func (b *Batch) fill(entries []Entry) *Batch {
 	b.pack(entries)
-	for _, e := range entries {
+	for run, e := range entries {
+		b.bounds.Note(run, e.Sequence.Len()-len(e.IDs), len(e.IDs))
 		b.spans = append(b.spans, span{e.Sequence, e.Sequence.Len() - len(e.IDs), e.Sequence.Len()})
 		b.bounds.MaxRun = max(b.bounds.MaxRun, len(e.IDs))
 		b.bounds.MaxContext = max(b.bounds.MaxContext, e.Sequence.Len())
@@ -134,8 +135,11 @@ func (b *Batch) pack(entries []Entry) {
 	for _, a := range arrays {
 		a.host = a.host[:0]
 	}
-	for i, e := range entries {
-		b.check(e, entries[:i])
+	if b.cache != nil {
+		b.cache.batches++
+	}
+	for _, e := range entries {
+		b.check(e)
 		for _, id := range e.IDs {
 			b.ids.add(id)
 			b.positions.add(e.Sequence.Len())
@@ -163,12 +167,12 @@ func (b *Batch) pack(entries []Entry) {
 	}
 }
 
-func (b *Batch) check(e Entry, earlier []Entry) {
+func (b *Batch) check(e Entry) {
 	const op = "layers.Batch"
 	switch s := e.Sequence; {
 	case s == nil || s.cache != b.cache:
 		core.PanicMisuse("%s: a sequence is nil, freed, or from another cache", op)
-	case b.cache != nil && slices.ContainsFunc(earlier, func(o Entry) bool { return o.Sequence == s }):
+	case b.cache != nil && s.batch == b.cache.batches:
 		core.PanicMisuse("%s: a sequence appears twice", op)
 	case len(e.IDs) == 0 || e.Outputs < 0 || e.Outputs > len(e.IDs):
 		core.PanicMisuse("%s: an entry needs at least one id and no more outputs than ids, not %d and %d", op, len(e.IDs), e.Outputs)
@@ -178,6 +182,8 @@ func (b *Batch) check(e Entry, earlier []Entry) {
 		core.PanicMisuse("%s: an entry's Prompt must be from 0 to 2^31−1, not %d", op, e.Prompt)
 	case slices.Min(e.IDs) < 0 || slices.Max(e.IDs) > math.MaxInt32:
 		core.PanicMisuse("%s: ids must be from 0 to 2^31−1", op)
+	case b.cache != nil:
+		s.batch = b.cache.batches
 	}
 }
 

@@ -47,11 +47,12 @@ func (c CacheConfig) checked() paging.Config {
 // long the batches are. So it takes a sequence's batches in order, and refuses one whose
 // past it has already let go.
 type Cache struct {
-	rank   *core.Rank
-	ledger *paging.Ledger
-	pools  []*pool
-	slots  map[*Slot]*core.Tensor
-	ropes  []device.DynamicRope // of its layers, if they depend on the length
+	rank    *core.Rank
+	ledger  *paging.Ledger
+	pools   []*pool
+	slots   map[*Slot]*core.Tensor
+	batches int                  // made or filled so far
+	ropes   []device.DynamicRope // of its layers, if they depend on the length
 }
 
 const maxContext = 1 << 24

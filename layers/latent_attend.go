@@ -82,7 +82,7 @@ func (p latentRuns) describe(e *core.Emitter) (b device.Batch, q, mixed heads) {
 	b, rows := p.batch.describe(e), p.rows()
 	b.Sequences, b.Positions = b.Sequences.Add(dtype.I32.Bytes(rows.Start)), b.Positions.Add(dtype.I32.Bytes(rows.Start))
 	if b.Tokens, b.Runs = rows.Len(), p.end-p.first; !p.batch.decode {
-		b.MaxRun, b.MaxContext = 0, 0
+		b.MaxRun, b.MaxContext, b.DecodeRuns, b.DecodeTokens = 0, 0, 0, 0
 		for _, s := range p.batch.spans[p.first:p.end] {
 			b.MaxRun, b.MaxContext = max(b.MaxRun, s.to-s.from), max(b.MaxContext, s.to)
 		}

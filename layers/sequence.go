@@ -9,6 +9,7 @@ import (
 type Sequence struct {
 	cache  *Cache // nil once freed
 	pages  *paging.Sequence
+	batch  int           // the last of its cache's that it was in
 	stored map[*Slot]int // in each layer with a window, as far as batches other than decoding went
 }
 
@@ -19,7 +20,7 @@ func (c *Cache) Add(length int) *Sequence {
 	if !c.Fits(length) {
 		c.panicFull(length)
 	}
-	s := &Sequence{c, c.ledger.Add(), map[*Slot]int{}}
+	s := &Sequence{cache: c, pages: c.ledger.Add(), stored: map[*Slot]int{}}
 	s.Grow(length)
 	return s
 }
@@ -79,7 +80,7 @@ func (s *Sequence) Fork(length int) *Sequence {
 	if !ok {
 		c.panicFull(s.pages.Capacity)
 	}
-	return &Sequence{c, fork, map[*Slot]int{}}
+	return &Sequence{cache: c, pages: fork, stored: map[*Slot]int{}}
 }
 
 // Truncate forgets the tokens from a length on, and gives up the room for them and for any more.

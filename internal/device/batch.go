@@ -19,9 +19,22 @@ type Batch struct {
 	Tokens, Runs int
 	MaxRun       int // no run has more rows
 	MaxContext   int // every position is below it
+	// The first DecodeRuns runs, which have DecodeTokens rows, are short ones with a past. A back end
+	// may give them its kernel for decoding, whatever the rest are. See [Batch.Note].
+	DecodeRuns, DecodeTokens int
 	// Packed, if known, says that the runs are whole sequences of these lengths. It only
 	// makes the work exact.
 	Packed []int
+}
+
+// maxDecodeRun covers a token and its usual drafts.
+const maxDecodeRun = 8
+
+// Note takes the batch's runs in order, and counts those that decode, up to the first that does not.
+func (b *Batch) Note(run, past, tokens int) {
+	if run == b.DecodeRuns && past > 0 && tokens <= maxDecodeRun {
+		b.DecodeRuns, b.DecodeTokens = run+1, b.DecodeTokens+tokens
+	}
 }
 
 // A Run is the tokens that a batch adds to each of some sequences.

@@ -70,7 +70,7 @@ func (s *Scheduler) place(j *Job, m match) {
 // Admit starts waiting jobs while the tokens that they have fit. It passes over one whose
 // prefix a running job is still reading. It may be called while a step is being carried out.
 func (s *Scheduler) Admit() {
-	if len(s.running) == 0 {
+	if len(s.running) == 0 || s.counts.Steps%1024 == 0 {
 		s.pages.limit = s.config.Cache.Tokens // the memory that it lacked may be back
 	}
 	if len(s.waiting) == 0 || len(s.running) == s.config.Cache.Sequences {

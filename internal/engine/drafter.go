@@ -14,7 +14,7 @@ type drafter struct {
 func (c Config) draftConfig(layers Layers, context int) Config {
 	draft := Config{Cache: c.Cache, Layers: layers, Accelerator: c.Accelerator, PromptChunk: c.PromptChunk}
 	if draft.Cache.Context = context; c.PromptChunk == 0 && !c.Accelerator {
-		draft.PromptChunk = 64 // streams always wait on it
+		draft.PromptChunk = longestPause + MaxDrafts // few, as streams wait, but enough to catch up at once
 	}
 	return draft
 }

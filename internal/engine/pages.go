@@ -81,11 +81,14 @@ func (s *Scheduler) grow() {
 		case s.prefixes.evict(lacks):
 		case len(j.drafts) > 0:
 			j.drafts = nil
-		case len(s.running) == 1:
-			s.running = s.running[:0]
-			s.finish(j, fmt.Errorf("out of device memory: the request needs a cache of %d tokens, and there is room for %d", len(j.ids), s.pages.Size()))
-		default:
+		case len(s.running) > 1:
 			s.preempt()
+		default:
+			// A job alone always fits the config's limit, so the ranks once lacked the memory.
+			if s.pages.limit = s.config.Cache.Tokens; !s.pages.enlarge(lacks) {
+				s.running = s.running[:0]
+				s.finish(j, fmt.Errorf("out of device memory: the request needs a cache of %d tokens, and there is room for %d", len(j.ids), s.pages.Size()))
+			}
 		}
 	}
 }

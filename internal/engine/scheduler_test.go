@@ -122,3 +122,64 @@ func TestLogitsThatAreNotFiniteEndOnlyTheirJob(t *testing.T) {
 	require.Empty(t, generated(bad))
 	require.Len(t, generated(good), 5)
 }
+
+func TestAPromptIsReadInSmallChunksOnlyBesideAStream(t *testing.T) {
+	// chunks is the tokens of each step, until a job has its first.
+	chunks := func(m *mock, kind int) (tokens []int) {
+		j := NewJob(t.Context(), Request{Prompt: text(kind, 1024), Limit: 1000})
+		for m.Add(j); len(j.ids) == len(j.Prompt); {
+			before := m.read
+			m.step(t)
+			tokens = append(tokens, m.read-before)
+		}
+		return tokens
+	}
+	m := newMock(sized(2048, 4, 8192), shape{})
+	require.Equal(t, []int{512, 512}, chunks(m, 1))
+	require.Equal(t, slices.Repeat([]int{1 + 32}, 32), chunks(m, 2))
+
+	long, short := NewJob(t.Context(), Request{Prompt: text(3, 2000), Limit: 1}), NewJob(t.Context(), Request{Prompt: text(4, 40), Limit: 1})
+	m.Add(long)
+	m.Add(short)
+	m.step(t)
+	m.step(t)
+	require.Equal(t, Length, short.Finish, "a short prompt waited for a long one")
+}
+
+func TestPlanningADecodeStepAllocatesNothing(t *testing.T) {
+	m, drawn := decoding(t, 8)
+	require.Zero(t, testing.AllocsPerRun(100, func() { m.decodeStep(drawn) }))
+}
+
+// decoding is a scheduler with so many streams, which need no ranks.
+func decoding(t testing.TB, streams int) (*mock, []Drawn) {
+	m := newMock(sized(1<<16, streams, streams<<16), shape{})
+	for kind := range streams {
+		m.Add(NewJob(t.Context(), Request{Prompt: text(kind, 2), Limit: 1<<16 - 1, Choice: Choice{Temperature: 1}}))
+	}
+	drawn := make([]Drawn, streams)
+	for range 1100 { // after which the lists of ids seldom have to grow
+		m.decodeStep(drawn)
+	}
+	return m, drawn
+}
+
+func (m *mock) decodeStep(drawn []Drawn) {
+	m.Plan()
+	m.Deliver(drawn)
+	for _, j := range m.running {
+		j.outbox.tokens = j.outbox.tokens[:0]
+	}
+}
+
+// BenchmarkBetweenSteps is the scheduler's share of the time for which a device waits.
+func BenchmarkBetweenSteps(b *testing.B) {
+	m, drawn := decoding(b, 256)
+	for b.Loop() {
+		if m.decodeStep(drawn); len(m.running) == 0 {
+			b.StopTimer()
+			m, drawn = decoding(b, 256)
+			b.StartTimer()
+		}
+	}
+}

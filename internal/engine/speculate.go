@@ -21,10 +21,10 @@ type speculation struct {
 	asked  *Job // of a draft model, until it ends
 }
 
-const fewestDrafts = 2
+const fewestDrafts, longestPause = 2, 64
 
 // learn widens after a success, and after failures waits ever longer, so that a job whose
-// drafts are never accepted pays for one try in 64 steps.
+// drafts are never accepted pays for a try only once in the longest pause.
 func (s *speculation) learn(accepted int) {
 	if accepted == len(s.drafts) {
 		s.width = min(2*s.width+fewestDrafts, MaxDrafts)
@@ -34,7 +34,7 @@ func (s *speculation) learn(accepted int) {
 	if accepted > 0 {
 		s.misses = 0
 	} else if s.misses++; s.misses > 1 {
-		s.pause = 1 << min(2*(s.misses-1), 6)
+		s.pause = min(1<<min(2*(s.misses-1), 30), longestPause)
 	}
 }
 

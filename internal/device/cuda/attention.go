@@ -112,6 +112,9 @@ func (w *work) attendWith(op *device.Attend, arg *kernels.Attention) {
 	case v.HeadDim == 0:
 		v.Wide = max(op.Pages.KeyWidth, op.Pages.ValueWidth) > device.MaxHeadDim
 		shape.Blocks = w.splitPages(arg, b.Tokens*op.Heads, 4, kernels.SplitPages, b.MaxContext)
+	case b.MaxRun > maxDecodeRun && !v.Latent && b.DecodeRuns > 0:
+		w.attendMixed(op, arg)
+		return
 	case b.MaxRun > maxDecodeRun && !v.Latent:
 		v.Name, shape.Threads = "prefill", kernels.PrefillThreads
 		arg.Tiles = int32(ceil(b.MaxRun, kernels.PrefillRows))
@@ -124,6 +127,20 @@ func (w *work) attendWith(op *device.Attend, arg *kernels.Attention) {
 		return
 	}
 	launch(w, v, shape, arg)
+}
+
+// attendMixed gives the rows that decode their own kernel, and the rest the other. The first goes
+// by rows and the second by Starts, so each finds its own in the same arrays.
+func (w *work) attendMixed(op *device.Attend, arg *kernels.Attention) {
+	b := &op.Batch
+	decoding, decodingArg := *op, *arg
+	decoding.Batch.Tokens, decoding.Batch.MaxRun, decodingArg.Tokens = b.DecodeTokens, 1, int32(b.DecodeTokens)
+	w.attendWith(&decoding, &decodingArg)
+
+	rest, restArg := *op, *arg
+	rest.Batch.Runs, rest.Batch.DecodeRuns = b.Runs-b.DecodeRuns, 0
+	restArg.Starts, restArg.Runs = b.Starts.Add(dtype.I32.Bytes(b.DecodeRuns)), int32(rest.Batch.Runs)
+	w.attendWith(&rest, &restArg) // which has no blocks if there are no runs
 }
 
 func (w *work) decodeWide(v kernels.Variant, op *device.Attend, arg *kernels.Attention) {

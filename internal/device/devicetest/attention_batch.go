@@ -33,6 +33,7 @@ var (
 		{padding},
 		{},
 		{{1, 1}, {2, 1}},
+		{{0, 1}, {2, 6}, {3, 10}},
 	}}
 	long = script{
 		name:    "long",
@@ -107,8 +108,10 @@ func (s *suite) nextBatch(p *paging, b *device.Batch, spans []span) (sequences, 
 		prompts[token], lengths[token] = promptOf(sequence), p.lengths[sequence]
 		b.MaxContext = max(b.MaxContext, positions[token]+1)
 	}
-	for _, run := range spans {
+	b.DecodeRuns, b.DecodeTokens = 0, 0
+	for i, run := range spans {
 		b.MaxRun = max(b.MaxRun, run.tokens)
+		b.Note(i, positions[starts[i]], run.tokens)
 	}
 	b.Tokens, b.Runs = len(sequences), len(spans)
 	b.Sequences, b.Positions, b.Starts = s.indices("Sequences", sequences).ptr, s.indices("Positions", positions).ptr, s.indices("Starts", starts).ptr
