@@ -23,11 +23,16 @@ import (
 
 func TestBadOptions(t *testing.T) {
 	for want, opt := range map[string]models.Options{
-		"must not be negative":         {MaxBatch: -1},
-		"at most 4096 requests":        {MaxBatch: 4097},
-		"the model's is 128":           {Context: 129},
-		"cannot hold a context of 128": {CacheTokens: 127},
-		"at least one rank":            {Mesh: mesh.Config{Shape: mesh.Shape{0}}},
+		"must not be negative":                     {MaxBatch: -1},
+		"at most 2^28 tokens":                      {CacheTokens: 1<<28 + 1},
+		"a prompt chunk has from 1":                {PromptChunk: -1},
+		"a draft has from 1 to 16":                 {PromptLookup: true, DraftTokens: 17},
+		"needs prompt lookup or a draft model":     {DraftTokens: 4},
+		"the draft model: the model is an encoder": {DraftModel: folder("encoders/bert")},
+		"at most 4096 requests":                    {MaxBatch: 4097},
+		"the model's is 128":                       {Context: 129},
+		"cannot hold a context of 128":             {CacheTokens: 127},
+		"at least one rank":                        {Mesh: mesh.Config{Shape: mesh.Shape{0}}},
 	} {
 		_, err := models.Load(t.Context(), folder("llama"), opt)
 		require.ErrorContains(t, err, want)

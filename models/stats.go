@@ -22,5 +22,6 @@ func (m *Model) Stats() Stats { return Stats(m.engine.Stats()) }
 // or its mesh has failed. An idle model notices that too.
 func (m *Model) Done() <-chan struct{} { return m.engine.Done() }
 
-// Err is nil until [Model.Done] is closed. It is then the cause of the failure, or [mesh.ErrClosed].
+// Err is nil while the model takes requests. From before any request ends by it, it is the cause of
+// the failure, or [mesh.ErrClosed].
 func (m *Model) Err() error { return m.engine.Err() }

@@ -73,16 +73,16 @@ func (e *Engine) expander(w *Worker, draft bool) func(tokens int) int {
 // Done is closed once every job has ended, and no more are taken.
 func (e *Engine) Done() <-chan struct{} { return e.done }
 
-// Err is why, or nil until then.
+// Err is why, or nil. It is set before any job ends by it.
 func (e *Engine) Err() error {
-	select {
-	case <-e.done:
-	default:
-		return nil
-	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return cmp.Or(e.err, mesh.ErrClosed)
+	select {
+	case <-e.done:
+		return cmp.Or(e.err, mesh.ErrClosed)
+	default:
+		return e.err
+	}
 }
 
 // Stats counts a job as waiting from the moment that it is submitted.
