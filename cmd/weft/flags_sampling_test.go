@@ -34,7 +34,8 @@ func TestRunStopsAtAString(t *testing.T) {
 	require.Equal(t, greedy, whole.IDs)
 	stop := string([]rune(whole.Text)[6:9])
 	got := runJSON(t, append(args, "--stop", "no, never", "--stop", stop)...)
-	require.Equal(t, whole.Text[:strings.Index(whole.Text, stop)], got.Text)
+	want, _, _ := strings.Cut(whole.Text, stop)
+	require.Equal(t, want, got.Text)
 	require.Equal(t, "stop", got.Finish)
 	require.Less(t, len(got.IDs), len(greedy))
 }

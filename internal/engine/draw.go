@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/weft/weft/internal/device"
+	"github.com/weft/weft/internal/grammar"
 )
 
 // Choice is how a job's tokens are chosen, and which of them is the last. The order of what is
@@ -19,6 +20,7 @@ type Choice struct {
 	Bias                []uint64 // from [Offsets]
 	Repetition          float64  // 0 is none
 	Presence, Frequency float64
+	Grammar             grammar.State // before the first token. It holds after the hook too.
 	Hook                func(ids []int, logits []float32)
 
 	Temperature float64
@@ -72,7 +74,9 @@ func NotFinite(tokens int, cause string) error {
 
 // needsTokens reports whether its draws depend on which tokens came before, and not only
 // on how many.
-func (j *Job) needsTokens() bool { return j.penalizesRepeats() || j.penalizesCounts() || j.Hook != nil }
+func (j *Job) needsTokens() bool {
+	return j.penalizesRepeats() || j.penalizesCounts() || j.constrained() || j.Hook != nil
+}
 
 // admit cuts drafts to those that could be accepted and then followed by another token.
 func (j *Job) admit(drafts []int) []int {
@@ -80,8 +84,15 @@ func (j *Job) admit(drafts []int) []int {
 		return nil // It may keep state, so it sees only tokens that are final.
 	}
 	drafts = drafts[:min(len(drafts), j.Limit-(len(j.ids)-len(j.Prompt))-1)]
-	if end := slices.IndexFunc(drafts, func(id int) bool { return slices.Contains(j.EndIDs, id) || slices.Contains(j.StopIDs, id) }); end >= 0 {
-		return drafts[:end]
+	j.catchUp()
+	state, allowed := j.chooser.state, true
+	for i, id := range drafts {
+		if j.constrained() {
+			state, allowed = state.Next(id)
+		}
+		if !allowed || slices.Contains(j.EndIDs, id) || slices.Contains(j.StopIDs, id) {
+			return drafts[:i]
+		}
 	}
 	return drafts
 }
@@ -89,7 +100,7 @@ func (j *Job) admit(drafts []int) []int {
 // draws appends those of the last outputs of its ids followed by some assumed ones, which
 // are drafts that it admits or, unless it needs its tokens, any placeholders. It changes
 // nothing that a later draw depends on. If it needs its tokens, the draws are good until
-// the next call of draws or accept.
+// the next call of draws or admit.
 func (j *Job) draws(to []Draw, assumed []int, outputs int) []Draw {
 	j.catchUp()
 	for at := len(assumed) + 1 - outputs; at <= len(assumed); at++ {

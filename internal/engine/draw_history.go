@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/weft/weft/internal/device"
+	"github.com/weft/weft/internal/grammar"
 )
 
 // Offsets is a bias as a [Choice] takes it.
@@ -25,7 +26,8 @@ type chooser struct {
 	seen      []uint64      // the set of them
 	counts    map[int]usage // of the generated ones
 	penalties []uint64      // an offset for each of those
-	scratch   []uint64      // for the lists of draws that follow drafts
+	state     grammar.State
+	scratch   []uint64 // for the lists of draws that follow drafts
 }
 
 // A usage is how often an id has been generated, and where in the penalties it is.
@@ -34,6 +36,8 @@ type usage struct{ count, place int }
 func (c *Choice) penalizesRepeats() bool { return c.Repetition != 0 && c.Repetition != 1 }
 
 func (c *Choice) penalizesCounts() bool { return c.Presence != 0 || c.Frequency != 0 }
+
+func (c *Choice) constrained() bool { return c.Grammar != grammar.State{} }
 
 func (c *Choice) penalty(id, count int) uint64 {
 	return device.Offset(id, -float32(c.Presence+c.Frequency*float64(count)))
@@ -47,7 +51,14 @@ func (j *Job) catchUp() {
 		if j.penalizesRepeats() {
 			c.seen = include(c.seen, 0, id)
 		}
-		if !j.penalizesCounts() || c.read < len(j.Prompt) {
+		if c.read < len(j.Prompt) {
+			c.state = j.Grammar
+			continue
+		}
+		if j.constrained() {
+			c.state, _ = c.state.Next(id) // which its mask allowed
+		}
+		if !j.penalizesCounts() {
 			continue
 		}
 		if c.counts == nil {
@@ -74,6 +85,12 @@ func include(words []uint64, start, id int) []uint64 {
 func (j *Job) edits(drafts []int) edits {
 	c := &j.chooser
 	e := edits{bias: j.Bias, seen: c.seen, penalties: c.penalties, repetition: float32(j.Repetition)}
+	if state := c.state; j.constrained() {
+		for _, id := range drafts {
+			state, _ = state.Next(id)
+		}
+		e.allowed = state.Allowed()
+	}
 	if len(drafts) > 0 && j.penalizesRepeats() {
 		start := len(c.scratch)
 		c.scratch = append(c.scratch, c.seen...)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/weft/weft/internal/grammar"
 	"github.com/weft/weft/internal/ranktest"
 	"github.com/weft/weft/layers"
 	"github.com/weft/weft/mesh"
@@ -20,8 +21,9 @@ import (
 // A trial is a job that has generated some tokens, and the logits of its next.
 type trial struct {
 	*Job
-	bias   map[int]float64
-	logits []float32
+	bias    map[int]float64
+	allowed []int // or nil for all
+	logits  []float32
 }
 
 var errHook = errors.New("the hook's own error")
@@ -44,12 +46,12 @@ func randomTrial(t *testing.T, rng *rand.Rand, vocabulary, odds int) trial {
 	if sometimes() {
 		c.Measures, c.TopLogProbs = true, []int{0, 2, MaxTop}[rng.IntN(3)]
 	}
-	if sometimes() && sometimes() {
+	if rng.IntN(odds*odds) == 0 {
 		c.Hook = func(ids []int, logits []float32) {
 			if len(ids) == 9 {
 				panic(errHook)
 			}
-			logits[ids[0]] += 3
+			logits[ids[0]] = 9
 		}
 	}
 	ids, logits := make([]int, 4+rng.IntN(9)), make([]float32, vocabulary)
@@ -59,9 +61,22 @@ func randomTrial(t *testing.T, rng *rand.Rand, vocabulary, odds int) trial {
 	for i := range logits {
 		logits[i] = float32(rng.IntN(33))/4 - 4 // which have ties, and sums that are exact
 	}
+	var allowed []int
+	if sometimes() {
+		// The generated ids, and then any of a few, three times.
+		var parts, few []*grammar.Grammar
+		allowed = append([]int{0, 1, 2}[:1+rng.IntN(3)], rng.IntN(vocabulary), vocabulary-1)
+		for _, id := range ids[3:] {
+			parts = append(parts, grammar.Token(id))
+		}
+		for _, id := range allowed {
+			few = append(few, grammar.Token(id))
+		}
+		c.Grammar = grammar.NewVocabulary(make([][]byte, vocabulary+1), []int{vocabulary}).Start(grammar.Sequence(append(parts, grammar.Repeat(grammar.Choice(few...), 3, 3))...))
+	}
 	j := NewJob(t.Context(), Request{Prompt: ids[:3], Limit: 99, Choice: c})
 	j.ids = ids
-	return trial{j, bias, logits}
+	return trial{j, bias, allowed, logits}
 }
 
 // check works out the trial in float64, with nothing that the engine uses.
@@ -80,9 +95,16 @@ func (tr trial) check(got Drawn) {
 			x -= tr.Presence + tr.Frequency*float64(count)
 		}
 		if tr.Hook != nil && id == tr.ids[0] {
-			x += 3
+			x = 9
+		}
+		if tr.allowed != nil && !slices.Contains(tr.allowed, id) {
+			x = math.Inf(-1)
 		}
 		scores[id], order[id], sum = x, id, sum+math.Exp(float64(logit))
+	}
+	if math.IsInf(slices.Max(scores), -1) {
+		ranktest.Check(!got.Finite(), "drew %d where nothing is possible", got.ID())
+		return
 	}
 	want := slices.Index(scores, slices.Max(scores))
 	ranktest.Check(got.err == nil && got.ID() == want, "%+v drew %d, not %d: %v", tr.Choice, got.ID(), want, got.err)
@@ -144,9 +166,14 @@ func TestDrawsMatchFloat64HoweverLogitsLie(t *testing.T) {
 func TestADraftIsDrawnAsIfThoseBeforeItWereAccepted(t *testing.T) {
 	rng := rand.New(rand.NewPCG(2, 2))
 	for range 200 {
-		j := randomTrial(t, rng, []int{4, 300}[rng.IntN(2)], 2).Job
-		drafts := j.admit([]int{rng.IntN(4), rng.IntN(300), rng.IntN(4), rng.IntN(4)})
-		require.Equal(t, j.Hook != nil, len(drafts) == 0)
+		tr, guesses := randomTrial(t, rng, 300, 2), []int{rng.IntN(3), rng.IntN(3), rng.IntN(300), rng.IntN(3)}
+		j, drafts := tr.Job, tr.admit(guesses)
+		if j.Hook != nil {
+			guesses = nil
+		} else if tr.allowed != nil {
+			guesses = guesses[:min(3, slices.IndexFunc(append(guesses, -1), func(id int) bool { return !slices.Contains(tr.allowed, id) }))]
+		}
+		require.Equal(t, guesses, drafts)
 		together := decodeDraws(appendDraws(nil, j.draws(nil, drafts, len(drafts)+1)))
 		for i := range together {
 			require.Equal(t, appendDraws(nil, j.draws(nil, nil, 1)), appendDraws(nil, together[i:i+1]))
@@ -170,8 +197,9 @@ func penalized(t *testing.T, r *mesh.Rank, c Choice) (step func()) {
 }
 
 func TestAReplayedDrawAllocatesNothing(t *testing.T) {
+	anyText := grammar.NewVocabulary(slices.Repeat([][]byte{{'a'}}, 2000), []int{0}).Start(grammar.FreeText())
 	require.NoError(t, ranktest.Run(t, mesh.Config{}, func(r *mesh.Rank) {
-		allocations := testing.AllocsPerRun(20, penalized(t, r, Choice{Temperature: 1, MinP: 0.1}))
+		allocations := testing.AllocsPerRun(20, penalized(t, r, Choice{Temperature: 1, MinP: 0.1, Grammar: anyText}))
 		ranktest.Check(allocations == 0, "a step made %v allocations", allocations)
 	}))
 }
