@@ -63,6 +63,9 @@ func (m *Model) Samples(ctx context.Context, r Request, n int) ([]*Stream, error
 	if request.Choice, err = m.choice(&r); err != nil {
 		return nil, err
 	}
+	if request.Grammar, err = m.constraint(&r, prompt); err != nil {
+		return nil, err
+	}
 	streams, jobs := make([]*Stream, n), make([]*engine.Job, n)
 	for i := range n {
 		request.Sample = i

@@ -59,7 +59,8 @@ type Request struct {
 	// the temperature. It must not keep the logits. Every request of the model waits while
 	// it runs, so it must not wait for one. If it panics, only its own request fails.
 	Hook func(ids []int, logits []float32)
-	// Schema is a JSON schema, which the continuation is made to fit.
+	// Schema is a JSON schema, which the continuation is made to fit. It implies Parse, and
+	// cannot go with IgnoreEOS.
 	Schema json.RawMessage
 
 	// Tools are the functions that a reply may call, as ToolChoice allows.

@@ -3,6 +3,8 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -61,4 +63,14 @@ func TestBadSamplingFlags(t *testing.T) {
 	} {
 		fails(t.Context(), t, want, append([]string{"run", "./absent", "hello"}, strings.Fields(flags)...)...)
 	}
+}
+
+func TestRunWithASchema(t *testing.T) {
+	schema := filepath.Join(t.TempDir(), "schema.json")
+	require.NoError(t, os.WriteFile(schema, []byte(`{"type": "array", "items": {"enum": ["warp", "weft"]}, "minItems": 2, "maxItems": 2}`), 0o600))
+	got := runJSON(t, llama, "Which?", "--schema", schema, "--mesh", "2", "--temperature", "1", "--seed", "1")
+	require.Equal(t, "eos", got.Finish)
+	words := decoded[[]string](t, got.Text)
+	require.Len(t, words, 2)
+	require.Subset(t, []string{"warp", "weft"}, words)
 }
