@@ -1,7 +1,6 @@
 package models
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,7 +19,7 @@ func (m *Model) prompt(ctx context.Context, r *Request) ([]int, error) {
 	if m.cannotPredict != nil {
 		return nil, &RequestError{r.promptField(), m.cannotPredict}
 	}
-	if err := cmp.Or(r.Check(), r.checkStops(), r.checkTools()); err != nil {
+	if err := r.Check(); err != nil {
 		return nil, err
 	}
 	if err := m.checkText(r); err != nil {
@@ -28,16 +27,12 @@ func (m *Model) prompt(ctx context.Context, r *Request) ([]int, error) {
 	}
 	ids, err := m.encode(ctx, r)
 	err = m.checkIDs("the prompt", ids, err)
-	option, inOption := errors.AsType[*tokenizer.OptionError](err)
-	switch {
-	case err == nil:
-		return slices.Clone(ids), nil // they may be the caller's
-	case errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx)):
-		return nil, err
-	case inOption:
+	if option, ok := errors.AsType[*tokenizer.OptionError](err); ok {
 		return nil, &RequestError{option.Option, option.Err}
+	} else if err != nil {
+		return nil, blame(ctx, r.promptField(), err)
 	}
-	return nil, &RequestError{r.promptField(), err}
+	return slices.Clone(ids), nil // they may be the caller's
 }
 
 func (r *Request) promptField() string {
