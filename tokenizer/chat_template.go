@@ -72,10 +72,9 @@ func readToolTemplate(dir string, cfg *config) (path, source string, err error) 
 		return path, source, err
 	}
 	var list templateList
-	if exists(dir, "chat_template.jinja") || json.Unmarshal(cfg.template, &list) != nil {
-		return "", "", nil
+	if !exists(dir, "chat_template.jinja") && json.Unmarshal(cfg.template, &list) == nil {
+		source, _ = list.find("tool_use")
 	}
-	source, _ = list.find("tool_use")
 	return filepath.Join(dir, "tokenizer_config.json"), source, nil
 }
 

@@ -163,9 +163,10 @@ func (r *reading) inValue(text string) (inside bool) {
 	}
 	// A JSON string has no line break, so a stray quote does no harm beyond its line.
 	for i := strings.LastIndexByte(text, '\n') + 1; i < len(text); i++ {
-		if text[i] == '"' {
+		switch text[i] {
+		case '"':
 			inside = !inside
-		} else if text[i] == '\\' {
+		case '\\':
 			i++
 		}
 	}
