@@ -56,10 +56,16 @@ def peer(args, model):
     return prefill, decode
 
 
+def has_experts(config):
+    return hasattr(config, "num_experts_per_tok")
+
+
 def random_model(shape):
     torch.manual_seed(0)
+    config = transformers.AutoConfig.from_pretrained(shape)
+    fastest = {"experts_implementation": "grouped_mm"} if has_experts(config) else {}
     with torch.device("cuda"):
-        return transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.from_pretrained(shape), dtype=torch.bfloat16).eval()
+        return transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16, **fastest).eval()
 
 
 def main():

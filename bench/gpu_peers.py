@@ -61,7 +61,8 @@ def norm(runs):
 def generate(runs, shape):
     import gpu_generate  # transformers takes seconds to import
 
-    model, sizes = gpu_generate.random_model(shape), types.SimpleNamespace(prompt_tokens=2048, context=16, max_tokens=64)
+    model = gpu_generate.random_model(shape)
+    sizes = types.SimpleNamespace(prompt_tokens=8192 if gpu_generate.has_experts(model.config) else 2048, context=16, max_tokens=64)
     gpu_generate.peer(sizes, model)
     with turn():
         prefill, decode = map(statistics.median, zip(*(gpu_generate.peer(sizes, model) for _ in range(runs))))

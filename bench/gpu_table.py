@@ -17,8 +17,8 @@ import gpu_turns
 
 BENCH = pathlib.Path(__file__).resolve().parent
 PACKAGE = BENCH.parent / "internal/device/cuda"
-SMALL, LARGE = "llama-3.2-1b", "llama-3.1-8b"
-FORMATS = [("none", "none"), *((f, a) for f in ("fp8", "int8", "mxfp4") for a in ("none", f))]
+SMALL, LARGE, MIXTURE = "llama-3.2-1b", "llama-3.1-8b", "qwen3-30b-a3b"
+FORMATS = [("none", "none"), *((f, a) for f in ("fp8", "int8", "mxfp4") for a in ("none", f)), ("int4", "none")]
 
 
 def model(shape, phase, weights="none", activations="none", ranks=1):
@@ -70,6 +70,20 @@ def prefill(shape):
             yield "weft in FP8 / weft", fp8 / ours, "×"
 
     return row
+
+
+def sampling(get):
+    for phase, size, target in [("decode", 1, 0.95), ("batch", 32, 0.9)]:
+        for how in ("temperature", "top-k", "top-p"):
+            yield f"{how} / greedy, batch {size}", get(model(LARGE, f"{phase},{how}")) / get(model(LARGE, phase)), "×", target
+
+
+def experts(get):
+    for phase, target in [("decode", 200), ("prefill", 35000)]:
+        ours, theirs = get(model(MIXTURE, phase)), get(f"Peer/{MIXTURE}", phase)
+        yield f"{phase}, weft", ours, "tokens/s", target
+        yield f"{phase}, transformers", theirs, "tokens/s"
+        yield f"{phase}, weft / transformers", ours / theirs, "×"
 
 
 def shared_card(get):
@@ -132,6 +146,8 @@ ROWS = {
     "batch-32": lambda get: against_bf16("batch 32", model(LARGE, "batch"), 20, get),
     "prefill-1b": prefill(SMALL),
     "prefill-8b": prefill(LARGE),
+    "sampling": sampling,
+    "experts": experts,
     "shared-card": shared_card,
     "norm": norm,
     "fused": fused,
@@ -147,6 +163,12 @@ def benchmarks_of(rows):
     for row in rows:
         list(ROWS[row](lambda name, unit=None: names.add(name) or 1))
     return sorted(names)
+
+
+def stages(names):
+    """The benchmarks that fit the card together. Either side's mixture fills it."""
+    ours, theirs = ([n for n in names if MIXTURE in n and n.startswith("Peer/") == peer] for peer in (False, True))
+    return filter(None, [[n for n in names if MIXTURE not in n], ours, theirs])
 
 
 def start(names, binary, runs):
@@ -182,8 +204,9 @@ def main():
         binary = os.path.abspath(args.binary or f"{folder}/cuda.test")
         if not args.binary:
             subprocess.run(["go", "test", "-c", "-o", binary], cwd=PACKAGE, check=True)
-        results, succeeded = gpu_turns.run(start(benchmarks_of(rows), binary, args.runs))
-    results = {re.sub(r"-\d+$", "", name): figures for name, figures in results.items()}  # Go appends the number of cores
+        runs = [gpu_turns.run(start(stage, binary, args.runs)) for stage in stages(benchmarks_of(rows))]
+    results = {re.sub(r"-\d+$", "", name): figures for found, _ in runs for name, figures in found.items()}  # Go appends the number of cores
+    succeeded = all(ok for _, ok in runs)
 
     for row in rows:
         try:

@@ -15,11 +15,11 @@ import (
 	"github.com/weft/weft/ccl"
 	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/need"
+	"github.com/weft/weft/internal/ranktest"
 	"github.com/weft/weft/internal/speed"
 	"github.com/weft/weft/layers"
 	"github.com/weft/weft/mesh"
 	"github.com/weft/weft/models"
-	_ "github.com/weft/weft/models/llama"
 	"github.com/weft/weft/norm"
 	"github.com/weft/weft/quant"
 	"github.com/weft/weft/tensor"
@@ -55,43 +55,60 @@ func measure(b *testing.B, unit string, run func() float64) {
 // BenchmarkGenerate loads each model once, and times it as weft bench generate does.
 func BenchmarkGenerate(b *testing.B) {
 	need.GPU(b)
-	const prompt, batch = 2048, 32
-	format := func(name string) quant.Format {
-		f, err := quant.ParseFormat(name)
-		require.NoError(b, err)
-		return f
-	}
 	for _, shape := range []string{"llama-3.2-1b", "llama-3.1-8b"} {
-		for _, c := range []struct {
-			weights, activations string
-			ranks                int
-		}{
+		for _, c := range []generation{
 			{"none", "none", 1}, {"none", "none", 2}, {"none", "none", 4}, {"fp8", "none", 1}, {"fp8", "fp8", 1},
-			{"int8", "none", 1}, {"int8", "int8", 1}, {"mxfp4", "none", 1}, {"mxfp4", "mxfp4", 1},
+			{"int8", "none", 1}, {"int8", "int8", 1}, {"mxfp4", "none", 1}, {"mxfp4", "mxfp4", 1}, {"int4", "none", 1},
 		} {
-			b.Run(fmt.Sprintf("%s,%s,%s,%d", shape, c.weights, c.activations, c.ranks), func(b *testing.B) {
-				p := layers.Precision{QuantWeights: format(c.weights), QuantActivations: format(c.activations)}
-				if c.weights != "none" {
-					p.QuantVocabulary = quant.Format{Type: dtype.I8, Group: p.QuantWeights.Group}
-				}
-				m, err := models.Load(b.Context(), "../../../bench/shapes/"+shape, models.Options{
-					Mesh: mesh.Config{Shape: mesh.Shape{c.ranks}, Device: mesh.CUDA}, Precision: p, RandomWeights: true,
-					Context: prompt, MaxBatch: batch, CacheTokens: 256 * batch, NoPrefixCache: true,
-				})
-				require.NoError(b, err)
-				defer m.Close()
-				rng := rand.New(rand.NewPCG(1, 0))
-				rates := func(b *testing.B, requests, prompt, tokens int) speed.Rates {
-					r, err := speed.Batch{Requests: requests, PromptTokens: prompt, MaxTokens: tokens}.Measure(b.Context(), m, rng)
-					require.NoError(b, err)
-					return r
-				}
-				b.Run("decode", func(b *testing.B) { measure(b, "tokens/s", func() float64 { return rates(b, 1, 16, 64).Decode }) })
-				b.Run("batch", func(b *testing.B) { measure(b, "tokens/s", func() float64 { return rates(b, batch, 128, 32).Decode }) })
-				b.Run("prefill", func(b *testing.B) { measure(b, "tokens/s", func() float64 { return rates(b, 1, prompt, 1).Prefill }) })
-			})
+			c.benchmark(b, shape, 2048)
 		}
 	}
+	generation{"none", "none", 1}.benchmark(b, "qwen3-30b-a3b", 8192)
+}
+
+type generation struct {
+	weights, activations string
+	ranks                int
+}
+
+func (c generation) benchmark(b *testing.B, shape string, prompt int) {
+	const batch = 32
+	b.Run(fmt.Sprintf("%s,%s,%s,%d", shape, c.weights, c.activations, c.ranks), func(b *testing.B) {
+		p := layers.Precision{QuantWeights: ranktest.Must(quant.ParseFormat(c.weights)), QuantActivations: ranktest.Must(quant.ParseFormat(c.activations))}
+		if c.weights != "none" {
+			p.QuantVocabulary = quant.Format{Type: dtype.I8, Group: p.QuantWeights.Group}
+		}
+		m, err := models.Load(b.Context(), "../../../bench/shapes/"+shape, models.Options{
+			Mesh: mesh.Config{Shape: mesh.Shape{c.ranks}, Device: mesh.CUDA}, Precision: p, RandomWeights: true,
+			Context: prompt, MaxBatch: batch, CacheTokens: 256 * batch, NoPrefixCache: true,
+		})
+		require.NoError(b, err)
+		defer m.Close()
+		rng := rand.New(rand.NewPCG(1, 0))
+		run := func(name string, work speed.Batch) {
+			b.Run(name, func(b *testing.B) {
+				measure(b, "tokens/s", func() float64 {
+					rates, err := work.Measure(b.Context(), m, rng)
+					require.NoError(b, err)
+					if work.MaxTokens == 1 {
+						return rates.Prefill
+					}
+					return rates.Decode
+				})
+			})
+		}
+		for _, s := range []struct {
+			suffix string
+			models.Request
+		}{
+			{"", models.Request{}}, {",temperature", models.Request{Temperature: 0.8}},
+			{",top-k", models.Request{Temperature: 0.8, TopK: 50}}, {",top-p", models.Request{Temperature: 0.8, TopP: 0.9}},
+		} {
+			run("decode"+s.suffix, speed.Batch{Requests: 1, PromptTokens: 16, MaxTokens: 64, Sampling: s.Request})
+			run("batch"+s.suffix, speed.Batch{Requests: batch, PromptTokens: 128, MaxTokens: 32, Sampling: s.Request})
+		}
+		run("prefill", speed.Batch{Requests: 1, PromptTokens: prompt, MaxTokens: 1})
+	})
 }
 
 // inGraph reports the microseconds of a call, as one of so many in a graph.
