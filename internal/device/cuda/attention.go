@@ -116,9 +116,8 @@ func (w *work) attendWith(op *device.Attend, arg *kernels.Attention) {
 		w.attendMixed(op, arg)
 		return
 	case b.MaxRun > maxDecodeRun && !v.Latent:
-		v.Name, shape.Threads = "prefill", kernels.PrefillThreads
-		arg.Tiles = int32(ceil(b.MaxRun, kernels.PrefillRows))
-		shape.Blocks = int(arg.Tiles) * b.Runs * op.Heads * ceil(op.Pages.ValueWidth, kernels.WarpColumns)
+		w.prefill(v, op, arg)
+		return
 	case v.ValueDim == 0 && v.HeadDim <= kernels.WarpColumns:
 		v.Name, shape.Threads = "decode", kernels.DecodeThreads
 		shape.Blocks = w.splitPages(arg, tileHeads(op, arg, kernels.DecodeHeads), 1, kernels.SplitPages, b.MaxContext)
@@ -141,6 +140,28 @@ func (w *work) attendMixed(op *device.Attend, arg *kernels.Attention) {
 	rest.Batch.Runs, rest.Batch.DecodeRuns = b.Runs-b.DecodeRuns, 0
 	restArg.Starts, restArg.Runs = b.Starts.Add(dtype.I32.Bytes(b.DecodeRuns)), int32(rest.Batch.Runs)
 	w.attendWith(&rest, &restArg) // which has no blocks if there are no runs
+}
+
+func (w *work) prefill(v kernels.Variant, op *device.Attend, arg *kernels.Attention) {
+	arg.Tiles = int32(ceil(op.Batch.MaxRun, kernels.PrefillRows))
+	p, tiles := &op.Pages, int(arg.Tiles)*op.Batch.Runs*op.Heads
+	if !w.hopper() || p.ValueWidth%64 != 0 || op.Scale <= 0 {
+		v.Name = "prefill"
+		launch(w, v, driver.Shape{Blocks: tiles * ceil(p.ValueWidth, kernels.WarpColumns), Threads: kernels.PrefillThreads}, arg)
+		return
+	}
+	sharedBytes := func() int {
+		return p.Type.Bytes(kernels.PrefillRows*p.KeyWidth+v.Stages*v.TilePages*device.PageTokens*p.Width()) + kernels.HopperBarrierBytes
+	}
+	// Wide values leave fewer registers for scores.
+	v.Name, v.Lean, v.TilePages, v.Stages = "prefill_hopper", v.Lean && op.SoftCap == 0, 4, 2
+	if p.ValueWidth > kernels.WarpColumns || sharedBytes() > hopperSharedBytes {
+		v.TilePages = 2
+	}
+	if v.Stages++; sharedBytes() > hopperSharedBytes {
+		v.Stages--
+	}
+	launch(w, v, driver.Shape{Blocks: tiles, Threads: kernels.HopperThreads, SharedBytes: sharedBytes()}, arg)
 }
 
 func (w *work) decodeWide(v kernels.Variant, op *device.Attend, arg *kernels.Attention) {

@@ -33,6 +33,8 @@ type backend struct {
 	registered []byte   // those of all processes
 	// oneCard lets collectives order memory for the card and not the system.
 	oneCard bool
+	// portable keeps to the kernels that every card can run.
+	portable bool
 }
 
 // pinned is the host memory that kernels and copies can reach.
@@ -65,11 +67,14 @@ func Open(config device.Config) (device.Backend, error) {
 	return s.open(config, cards, assigned, noPeers)
 }
 
-func (s *system) open(config device.Config, cards []card, assigned []driver.Card, noPeers string) (device.Backend, error) {
+func (s *system) open(config device.Config, cards []card, assigned []driver.Card, noPeers string) (_ device.Backend, err error) {
 	b := &backend{
 		system: s, config: config, cards: cards, assigned: assigned, sharing: fullest(assigned), noPeers: noPeers,
 		streams: make([]*driver.Stream, config.Ranks), heaps: make([]device.Ptr, config.Ranks),
 		onCard: make([]device.Ptr, config.Ranks), onHost: make([][]byte, config.Ranks),
+	}
+	if b.portable, err = forcedPortable(); err != nil {
+		return nil, err
 	}
 	for rank := range config.Ranks {
 		if config.Processes == nil || config.Processes.Rank() == rank {

@@ -76,7 +76,7 @@ func BenchmarkLinear(b *testing.B) {
 func BenchmarkAttention(b *testing.B) {
 	const heads, kvHeads, context, layers = 32, 8, 32768, 16
 	for _, width := range []int{64, 128} {
-		for _, c := range []struct{ start, tokens int }{{127, 1}, {2047, 1}, {context - 1, 1}, {0, 2048}} {
+		for _, c := range []struct{ start, tokens int }{{127, 1}, {2047, 1}, {context - 1, 1}, {0, 2048}, {0, 8192}, {0, context}} {
 			b.Run(fmt.Sprintf("%d/%d+%d", width, c.start, c.tokens), func(b *testing.B) {
 				d := startOne(b)
 				counting := func(first, n int) device.Ptr {
@@ -98,7 +98,7 @@ func BenchmarkAttention(b *testing.B) {
 				}
 				end := c.start + c.tokens
 				var ops []device.Op
-				for range layers {
+				for range min(layers, context/c.tokens) {
 					layer := op
 					layer.Cache = filled(b, d, 2*kvHeads*end*width)
 					ops = append(ops, &layer)

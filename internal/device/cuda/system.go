@@ -128,6 +128,9 @@ func (s *system) function(c *card, v kernels.Variant) (driver.Function, error) {
 		return f, nil
 	}
 	f, err := driver.LoadFunction(cubin, v.Name)
+	if err == nil && v.ForHopper() {
+		err = f.AllowSharedBytes(hopperSharedBytes)
+	}
 	if err != nil {
 		return 0, fmt.Errorf("loading %s.cu: %w", v.Name, err)
 	}

@@ -94,6 +94,12 @@ func testAttend(s *suite) {
 		s.checkParts("latent, with a window", attend{Heads: 3, Group: 2, Phase: 1, Window: 37, SoftCap: 2, Pages: latent(2, 64, 32)}, chunks, false)
 		s.checkParts("wide values, not causal", attend{Heads: 1, Group: 1, NonCausal: true, Pages: pages(1, 32, 160)}, tiles, false)
 
+		// Tiles of keys that begin within a page of the queries', and end past the last page.
+		offset := script{name: "offset tiles", past: []span{{1, 333}}, batches: [][]span{{{1, 150}, {0, 7}}}}
+		for i, p := range []device.Pages{pages(1, 128, 128), pages(1, 96, 192), pages(1, 256, 256), pages(1, 192, 128)} {
+			s.checkParts("causal", attend{Heads: 1, Group: 1, Window: []int{0, 300}[i%2], Pages: p}, offset, false)
+		}
+
 		// A back end is likely to have its own kernel for the usual widths.
 		for _, d := range []int{24, 64} {
 			one := pages(1, d, d)

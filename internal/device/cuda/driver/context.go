@@ -92,3 +92,9 @@ func LoadFunction(cubin []byte, name string) (Function, error) {
 	err := call(&cu.getFunction, uintptr(unsafe.Pointer(&f)), module, uintptr(unsafe.Pointer(dl.CString(name))))
 	return f, err
 }
+
+// AllowSharedBytes lets a launch ask for more than 48 KiB of shared memory.
+func (f Function) AllowSharedBytes(bytes int) error {
+	const maxDynamicSharedBytes = 8
+	return call(&cu.setAttribute, uintptr(f), maxDynamicSharedBytes, uintptr(bytes))
+}

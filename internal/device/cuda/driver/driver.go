@@ -26,7 +26,7 @@ var cu struct {
 	alloc, free, available, hostAlloc, hostFree           dl.Func
 	register, unregister, devicePointer                   dl.Func
 	export, openImport, closeImport                       dl.Func
-	loadModule, getFunction                               dl.Func
+	loadModule, getFunction, setAttribute                 dl.Func
 	newStream, destroyStream, syncStream                  dl.Func
 	launch, upload, download, memset                      dl.Func
 	beginCapture, endCapture, instantiate, destroyCapture dl.Func
@@ -50,7 +50,7 @@ var functions = map[string]*dl.Func{
 
 	"cuIpcGetMemHandle": &cu.export, "cuIpcOpenMemHandle_v2": &cu.openImport, "cuIpcCloseMemHandle": &cu.closeImport,
 
-	"cuModuleLoadData": &cu.loadModule, "cuModuleGetFunction": &cu.getFunction,
+	"cuModuleLoadData": &cu.loadModule, "cuModuleGetFunction": &cu.getFunction, "cuFuncSetAttribute": &cu.setAttribute,
 
 	"cuStreamCreate": &cu.newStream, "cuStreamDestroy_v2": &cu.destroyStream,
 	"cuStreamSynchronize": &cu.syncStream, "cuLaunchKernelEx": &cu.launch,

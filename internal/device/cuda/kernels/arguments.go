@@ -25,6 +25,9 @@ const (
 	WideHeads      = 16  // query heads in a block of decode_wide.cu
 	WidePages      = 2   // pages that are worth another of those
 
+	HopperThreads      = 384 // in a block of prefill_hopper.cu
+	HopperBarrierBytes = 128
+
 	NucleusThreads = 512
 	AdjustThreads  = 1024
 

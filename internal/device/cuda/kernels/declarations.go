@@ -53,6 +53,7 @@ var constants = map[string]int{
 	"ATTEND_THREADS": AttendThreads, "DECODE_THREADS": DecodeThreads, "DECODE_HEADS": DecodeHeads,
 	"WARP_COLUMNS": WarpColumns, "WIDE_HEADS": WideHeads, "WIDE_PAGES": WidePages,
 	"SPLIT_PAGES": SplitPages, "PREFILL_ROWS": PrefillRows, "PREFILL_THREADS": PrefillThreads, "PARTIAL_BYTES": PartialBytes,
+	"HOPPER_THREADS": HopperThreads, "HOPPER_BARRIER_BYTES": HopperBarrierBytes,
 }
 
 // structs lists each type after those that it holds.

@@ -52,10 +52,10 @@ extern "C" __global__ __launch_bounds__(DECODE_THREADS, 1) void decode_wide(cons
   ROLLED for (; keys; page += share.pageStep()) {
     uint4 key[KEY_CHUNKS][4] = {}, value[VALUE_CHUNKS][4] = {};
     eachChunk([&](int i, int chunk) {
-      UNROLL for (int j = 0; j < 4; j++) key[i][j] = global<uint4>(keys)[(j * (HEAD_DIM / 32) + chunk) * 32 + lane];
+      UNROLL for (int j = 0; j < 4; j++) key[i][j] = global<uint4>(keys)[keyVector(j, chunk)];
     });
     if (!LATENT) eachValueChunk([&](int i, int chunk) {
-      UNROLL for (int w = 0; w < 4; w++) value[i][w] = global<uint4>(pages.values(keys))[(32 * chunk + g / 2 * 8 + 2 * w + g % 2) * 4 + t];
+      UNROLL for (int w = 0; w < 4; w++) value[i][w] = global<uint4>(pages.values(keys))[valueVector(4 * chunk + g / 2, 2 * w + g % 2)];
     });
     keys = next, next = summon<DECODE_THREADS>(share, pages, page + 2 * share.pageStep());
 

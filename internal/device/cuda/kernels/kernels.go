@@ -12,6 +12,7 @@ import (
 	"crypto/sha256"
 	"embed"
 	"fmt"
+	"strings"
 	"sync"
 
 	"github.com/weft/weft/dtype"
@@ -31,6 +32,8 @@ type Variant struct {
 	ValueDim   int        // VALUE_DIM
 	Latent     bool       // LATENT
 	NonCausal  bool       // NON_CAUSAL
+	TilePages  int        // TILE_PAGES: in a tile of keys
+	Stages     int        // TILE_STAGES: tiles that shared memory holds
 
 	InputType dtype.Type // INPUT_TYPE
 	Bands     int        // ROW_BANDS
@@ -53,12 +56,17 @@ type Variant struct {
 	Source string
 }
 
+// ForHopper reports whether the kernel runs only on sm_90, whose own instructions it uses.
+func (v Variant) ForHopper() bool { return v.Source == "" && strings.HasSuffix(v.Name, "_hopper") }
+
 const variantSource = `#define TYPE %d
 #define WEIGHT_TYPE %d
 #define HEAD_DIM %d
 #define VALUE_DIM %d
 #define LATENT %t
 #define NON_CAUSAL %t
+#define TILE_PAGES %d
+#define TILE_STAGES %d
 #define INPUT_TYPE %d
 #define ROW_BANDS %d
 #define GROUPED %t
@@ -116,8 +124,8 @@ func (c *Compiler) Cubin(v Variant, architecture int) ([]byte, error) {
 
 func (c *Compiler) build(t target) ([]byte, error) {
 	source := nvrtc.File{Name: "variant.cu", Text: fmt.Sprintf(
-		variantSource, t.Type, t.WeightType, t.HeadDim, t.ValueDim, t.Latent, t.NonCausal, t.InputType, t.Bands, t.Grouped, t.Strided,
-		t.Sources, t.Codes, t.Lean, t.Aligned, t.Wide, t.Irregular, t.Blocks, t.HostHeap, t.Experts, t.Name)}
+		variantSource, t.Type, t.WeightType, t.HeadDim, t.ValueDim, t.Latent, t.NonCausal, t.TilePages, t.Stages, t.InputType, t.Bands,
+		t.Grouped, t.Strided, t.Sources, t.Codes, t.Lean, t.Aligned, t.Wide, t.Irregular, t.Blocks, t.HostHeap, t.Experts, t.Name)}
 	stem := t.Name
 	if t.Source != "" {
 		source, stem = nvrtc.File{Name: "custom.cu", Text: device.CustomPrelude + t.Source}, "custom"
@@ -125,6 +133,9 @@ func (c *Compiler) build(t target) ([]byte, error) {
 	options := []string{
 		fmt.Sprintf("--gpu-architecture=sm_%d", t.architecture), "--std=c++17", "--device-as-default-execution-space",
 		"--fmad=false", // the compiler would contract differently from kernel to kernel
+	}
+	if t.ForHopper() {
+		options[0] += "a"
 	}
 	key := sha256.Sum256(fmt.Append(nil, c.nvrtc.Version, options, source, c.headers))
 	name := fmt.Sprintf("%s-%x", stem, key[:16])

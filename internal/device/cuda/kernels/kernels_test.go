@@ -91,6 +91,10 @@ func variants() []Variant {
 			wide.Name, wide.Type, latent.Name, latent.Type = names[0], t, names[1], t
 			all = append(all, wide, latent)
 		}
+		for _, v := range []Variant{wide, {HeadDim: 128, Lean: true}, {HeadDim: 64, NonCausal: true}} {
+			v.Name, v.Type, v.TilePages, v.Stages = "prefill_hopper", t, 4-v.HeadDim/256*2, 3-v.HeadDim/192
+			all = append(all, v)
+		}
 		for width := 32; width <= WarpColumns; width += 32 {
 			for _, name := range []string{"rotate", "store", "decode", "prefill"} {
 				all = append(all, Variant{Name: name, Type: t, HeadDim: width, Lean: (t == dtype.BF16) == (width%64 == 0)})
@@ -150,7 +154,7 @@ func TestEveryVariantCompiles(t *testing.T) {
 		require.True(t, c.nvrtc.Serves(architecture), "NVRTC %v, sm_%d", c.nvrtc.Version, architecture)
 		for _, kin := range byName {
 			for i, v := range kin {
-				if shares := min(len(kin), 6); !*whole && i%shares != turn%shares {
+				if shares := min(len(kin), 6); !*whole && i%shares != turn%shares || v.ForHopper() && architecture != 90 {
 					continue
 				}
 				t.Run(fmt.Sprintf("%v/sm_%d/%v", c.nvrtc.Version, architecture, v), func(t *testing.T) {

@@ -1,8 +1,8 @@
 // The KV cache. A page is every head's keys, then every head's values
 // unless it is latent.
 //
-// Within a head, elements lie in the order in which a warp wants them, so that
-// it reads a page straight through. HEAD_DIM is 0 for the general kernel, and
+// Within a head, elements lie as the tensor cores want them, so that a page is
+// read or copied straight through. HEAD_DIM is 0 for the general kernel, and
 // otherwise the width for which the tensor-core kernels are built. Then VALUE_DIM
 // is that of the values, or 0 if they are like the keys and apart from them.
 #pragma once
@@ -20,19 +20,33 @@ INLINE int valueDim(const Attention& p) { return SAME_WIDTHS ? headDim(p) : VALU
 INLINE bool isLatent(const Attention& p) { return HEAD_DIM ? LATENT : !LEAN && p.latent; }
 INLINE bool wantsLogSumExp(const Attention& p) { return !LEAN && p.logSumExp; }
 
-// On the tensor cores, tile j of the scores has position 8t+2j+i in column 2t+i.
-// A lane so ends up with the weights of 8 neighbouring positions, and one load
-// of the transposed values matches them.
-INLINE int keyIndex(int position, int d) {
+// For the tensor cores a page is made of atoms, which have 8 rows of 4 vectors. Those of keys
+// have a position in a row, and those of values a column. Each row has its vectors in the
+// order that spreads them over the banks of shared memory, which is what Hopper's products read.
+constexpr int ATOM_BYTES = 512;
+
+INLINE u32 swizzled(u32 row, u32 vector) { return vector ^ row % 8 / 2; }
+INLINE u32 inAtom(u32 row, u32 i) { return row % 8 * 32 + swizzled(row, i / 8) * 8 + i % 8; }
+
+INLINE int keyIndex(u32 position, u32 d) {
   if (HEAD_DIM == 0) return d * PAGE_TOKENS + position;
-  int tile = position % 8 / 2, column = position / 8 * 2 + position % 2;
-  return ((tile * (HEAD_DIM / 32) + d / 32) * 8 + column) * 32 + d % 32;
+  return (position / 8 * (HEAD_DIM / 32) + d / 32) * 256 + inAtom(position, d % 32);
 }
 
-INLINE int valueIndex(const Attention& p, int position, int d) {
-  if (HEAD_DIM != 0) return d * PAGE_TOKENS + position;
+INLINE int valueIndex(const Attention& p, u32 position, u32 d) {
+  if (HEAD_DIM != 0) return d / 8 * 256 + inAtom(d, position);
   return position * (isLatent(p) ? 1 : valueDim(p)) + d * (isLatent(p) ? PAGE_TOKENS : 1);
 }
+
+// The vector that lane 4g+t of a warp wants of a chunk of 32 columns of the keys. Tile j of its
+// scores has position 8t+2j+i in column 2t+i. So it ends up with the weights of 8 neighbouring
+// positions, which one vector of a column of the values matches.
+INLINE u32 keyVector(int j, int chunk) {
+  u32 g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
+  return (g / 2 * (HEAD_DIM / 32) + chunk) * 32 + (2 * j + g % 2) * 4 + (t ^ j);
+}
+
+INLINE u32 valueVector(u32 atom, u32 row) { return atom * 32 + row * 4 + swizzled(row, threadIdx.x % 4); }
 
 // Attention reads the batch before awaitPrevious, which is what would otherwise
 // clear stale lines from the first-level cache.
@@ -73,7 +87,12 @@ INLINE int lastVisible(const Attention& p, int position, int length) {
 // Scores are kept in units of log 2, so that weights are powers of two.
 constexpr float LOG2_E = 1.4426950408889634f;
 
-INLINE float cappedScore(const Attention& p, float dot) { return p.softCap * tanhf(dot * p.scale / p.softCap) * LOG2_E; }
+INLINE float fastExp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+INLINE float cappedScore(const Attention& p, float dot) { return p.softCap * tanhf(dot * (p.scale / p.softCap)) * LOG2_E; }
 
 INLINE void writeLogSumExp(const Attention& p, i64 token, int head, float top, float weights) {
   global<float>(p.logSumExp)[token * p.heads + head] = (top + log2f(weights)) / LOG2_E;

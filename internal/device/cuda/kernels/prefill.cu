@@ -2,6 +2,7 @@
 // of PREFILL_ROWS tokens, and one slice of its values. Its warps share each page
 // through shared memory.
 #include "queries.cuh"
+#include "query_tile.cuh"
 
 constexpr int THREADS = PREFILL_THREADS, BANDS = PREFILL_ROWS / 8 / (THREADS / 32);
 constexpr int KEY_VECTORS = PAGE_TOKENS * HEAD_DIM / 8, VALUE_VECTORS = PAGE_TOKENS * SLICE / 8;
@@ -14,19 +15,11 @@ extern "C" __global__ __launch_bounds__(THREADS, HEAD_DIM > WARP_COLUMNS ? 1 : 2
   __shared__ uint4 staged[2][KEY_VECTORS + VALUE_VECTORS];
   admitNext();
   awaitPrevious();
-  // Late rows see the most pages, so they go first and short blocks fill the end.
-  u32 item = blockIdx.x / SLICES, column = blockIdx.x % SLICES * SLICE;
-  int head = item % p.heads, run = item / p.heads % p.runs, tile = p.tiles - 1 - item / p.heads / p.runs;
-  int firstRow = readIndex(p.starts, run) + tile * PREFILL_ROWS;
-  int rows = min(readIndex(p.starts, run + 1) - firstRow, PREFILL_ROWS);
+  QueryTile tile(p, blockIdx.x / SLICES);
+  int column = blockIdx.x % SLICES * SLICE, firstRow = tile.firstRow, rows = tile.rows;
   if (rows <= 0) return;
-  auto output = [&](int row) { return p.dst + (((i64)(firstRow + row) * p.heads + head) * VALUE_WIDTH + column) * 2; };
-  Pages pages = {p, readIndex(p.sequences, firstRow), (p.phase + head) / p.group};
-  if (pages.sequence < 0) {
-    if (threadIdx.x < SLICE) writeElement<TYPE>(output(0), threadIdx.x, 0);
-    if (wantsLogSumExp(p) && threadIdx.x == 0) writeLogSumExp(p, firstRow, head, 0, 1);
-    return;
-  }
+  Pages pages = tile.pages();
+  if (pages.sequence < 0) return tile.writePadding(column, SLICE);
 
   int start = readIndex(p.positions, firstRow), length = lengthAt(p, firstRow), warpRow = warpIndex() * 8 * BANDS, g = laneIndex() / 4;
   int lowest = start + warpRow, highest = start + min(warpRow + 8 * BANDS, rows) - 1;
@@ -43,7 +36,7 @@ extern "C" __global__ __launch_bounds__(THREADS, HEAD_DIM > WARP_COLUMNS ? 1 : 2
   Queries<BANDS> queries = {length};
   UNROLL for (int band = 0; band < BANDS; band++) {
     int row = warpRow + 8 * band + g;
-    queries.load(band, headOf(p, firstRow + row, head), start + row, row < rows);
+    queries.load(band, headOf(p, firstRow + row, tile.head), start + row, row < rows);
   }
   ROLLED for (int page = firstPage; page <= lastPage; page++) {
     // Past the barrier this page has landed, and no warp still reads the last.
@@ -56,16 +49,6 @@ extern "C" __global__ __launch_bounds__(THREADS, HEAD_DIM > WARP_COLUMNS ? 1 : 2
       queries.attend(p, staged[page & 1], staged[page & 1] + KEY_VECTORS, from, lowest, highest);
   }
 
-  UNROLL for (int band = 0; band < BANDS; band++) {
-    int row = warpRow + 8 * band + g;
-    float weights = acrossLanes<4>(queries.weights[band], Add()), by = 1 / withSink(p, head, queries.top[band], weights);
-    if (row >= rows) continue;
-    if (wantsLogSumExp(p) && laneIndex() % 4 == 0) writeLogSumExp(p, firstRow + row, head, queries.top[band], weights);
-    UNROLL for (int n = 0; n < SLICE / 8; n++) {
-      float v[2] = {queries.out(band, n, 0) * by, queries.out(band, n, 1) * by};
-      char* at = output(row) + (8 * n + laneIndex() % 4 * 2) * 2;
-      if (isAligned(p.dst)) Pack<TYPE, 2>::encode(v).store<VECTORS>(at, 2);
-      else Pack<TYPE, 2>::encode(v).store<ELEMENTS>(at, 2);
-    }
-  }
+  UNROLL for (int band = 0; band < BANDS; band++)
+    tile.write<SLICE>(warpRow + 8 * band + g, column, queries.top[band], queries.weights[band], [&](int n, int i) { return queries.out(band, n, i); });
 }

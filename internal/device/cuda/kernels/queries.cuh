@@ -7,11 +7,6 @@
 // Values that are too wide for a warp are cut into slices, and each works out the scores again.
 constexpr int SLICES = (VALUE_WIDTH + WARP_COLUMNS - 1) / WARP_COLUMNS, SLICE = VALUE_WIDTH / SLICES;
 
-INLINE float fastExp2(float x) {
-  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
-
 template <int BANDS> struct Queries {
   static constexpr int TILES = (BANDS + 1) / 2, CHUNKS = HEAD_DIM / 32;
 
@@ -39,7 +34,7 @@ template <int BANDS> struct Queries {
     float dots[TILES][4][4] = {};
     UNROLL for (int c = 0; c < CHUNKS; c++) {
       UNROLL for (int j = 0; j < 4; j++) {
-        uint4 key = keys[(j * CHUNKS + c) * 32 + lane];
+        uint4 key = keys[keyVector(j, c)];
         UNROLL for (int m = 0; m < TILES; m++) multiply32<TYPE>(dots[m][j], query[2 * m][c], query[2 * m + 1][c], key);
       }
     }
@@ -67,11 +62,11 @@ template <int BANDS> struct Queries {
       UNROLL for (int i = 0; i < 8; i++)
         if (mine + i <= lastVisible(p, highest, length) && mine + i >= firstVisible(p, lowest)) keep[i / 2] |= 0xffffu << i % 2 * 16;
       addValues(shares, [&](int n) {
-        uint4 v = values[n * 32 + lane];
+        uint4 v = values[valueVector(n, lane / 4)];
         return uint4{v.x & keep[0], v.y & keep[1], v.z & keep[2], v.w & keep[3]};
       });
     } else {
-      addValues(shares, [&](int n) { return values[n * 32 + lane]; });
+      addValues(shares, [&](int n) { return values[valueVector(n, lane / 4)]; });
     }
   }
 

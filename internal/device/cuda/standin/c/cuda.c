@@ -367,7 +367,7 @@ int cuGraphUpload(Graph* graph, Stream* stream) { return cuGraphLaunch(graph, st
 
 // Kernels.
 
-typedef struct { Card* owner; bool exchange; } Function;
+typedef struct { Card* owner; bool exchange; unsigned sharedBytes; } Function;
 
 // The stand-in for NVRTC writes "sm_90" where the real one writes an ELF file.
 int cuModuleLoadData(Card** module, const char* image) {
@@ -381,7 +381,16 @@ int cuModuleLoadData(Card** module, const char* image) {
 int cuModuleGetFunction(Function** function, Card* module, const char* name) {
   IN_CONTEXT;
   *function = malloc(sizeof(Function));
-  **function = (Function){module, strcmp(name, "exchange") == 0};
+  **function = (Function){module, strcmp(name, "exchange") == 0, 48 << 10};
+  return SUCCESS;
+}
+
+int cuFuncSetAttribute(Function* function, int attribute, int bytes) {
+  enum { MAX_DYNAMIC_SHARED_SIZE_BYTES = 8 };
+  IN_CONTEXT;
+  RULE(attribute == MAX_DYNAMIC_SHARED_SIZE_BYTES, "the stand-in knows one attribute of a function");
+  RULE(bytes <= (current->architecture == 90 ? 227 : 99) << 10, "a block has no more shared memory than its card allows");
+  function->sharedBytes = bytes;
   return SUCCESS;
 }
 
@@ -419,7 +428,7 @@ int cuLaunchKernelEx(const Launch* launch, const Function* function, char** argu
   ON(launch->stream);
   RULE(function->owner == current, "a function must belong to the current context");
   RULE(launch->grid[0] > 0 && launch->block[0] > 0 && launch->block[0] <= 1024, "a launch has blocks, of up to 1,024 threads");
-  RULE(launch->sharedBytes <= 48 << 10, "more than 48 KiB of shared memory must be opted in to");
+  RULE(launch->sharedBytes <= function->sharedBytes, "more than 48 KiB of shared memory must be opted in to");
   for (unsigned i = 0; i < launch->attributeCount; i++) {
     if (launch->attributes[i].id != PROGRAMMATIC_STREAM_SERIALIZATION) continue;
     RULE(current->architecture >= 90, "programmatic dependent launch needs compute capability 9.0");
