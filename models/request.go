@@ -66,7 +66,7 @@ type Request struct {
 	// Tools are the functions that a reply may call, as ToolChoice allows.
 	Tools      []tokenizer.Tool
 	ToolChoice ToolChoice
-	// Parse splits reasoning and tool calls out of the text. Tools implies it.
+	// Parse splits reasoning and tool calls out of the text. Tools and Schema imply it.
 	Parse bool
 	// LogProbs gives each token its [Likelihood], with TopLogProbs alternatives.
 	LogProbs    bool

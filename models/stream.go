@@ -86,7 +86,7 @@ func (m *Model) newStream(ctx context.Context, r *Request, request engine.Reques
 	s := &Stream{oneCall: r.ToolChoice.Single}
 	if t, err := m.tokenizer(); err == nil {
 		var format *reply.Format
-		if r.Parse || len(r.Tools) > 0 {
+		if r.Parse || len(r.Tools) > 0 || len(r.Schema) > 0 {
 			var thinking bool
 			format, thinking = replyFormat(t, r, request.Prompt)
 			callable := slices.Clone(r.Tools)
@@ -94,6 +94,9 @@ func (m *Model) newStream(ctx context.Context, r *Request, request engine.Reques
 				callable = nil
 			}
 			s.parser = reply.NewParser(format, thinking, callable)
+			if len(r.Schema) > 0 {
+				s.parser.ExpectJSON()
+			}
 		}
 		s.decoder = newDetokenizer(t, r, request.Prompt, format)
 		if len(r.Stop) > 0 {

@@ -103,7 +103,7 @@ func TestAStopIDHasNoText(t *testing.T) {
 
 func TestParsedReplies(t *testing.T) {
 	const (
-		hermes  = "{{ tools | length if tools }}<tool_call></think>{{ '<think>' if thinking }}"
+		hermes  = "{{ tools | length if tools }}<tool_call></think>:{{ '<think>' if thinking }}"
 		mistral = "{{ tools | length }}[TOOL_CALLS][ARGS]"
 		call    = `<tool_call>{"name": "f", "arguments": {"x": 1}}</tool_call>`
 		reply   = "<think>Hm.</think>\nYes.\n" + call + call
@@ -123,6 +123,8 @@ func TestParsedReplies(t *testing.T) {
 		"none":          {hermes, models.Request{Tools: tools, ToolChoice: models.ToolChoice{Mode: models.ToolsNone}}, call, call, "", 0},
 		"opened":        {hermes, models.Request{Parse: true, Variables: map[string]any{"thinking": true}}, "Hm.</think>Yes.", "Yes.", "Hm.", 0},
 		"stopped":       {hermes, models.Request{Tools: tools, Stop: []string{", "}}, call, `{"name": "f"`, "", 0},
+		"schema":        {hermes, models.Request{Tools: tools, Schema: json.RawMessage(`{"type": "string"}`)}, `<think>Hm.</think>"<tool_call>"`, `"<tool_call>"`, "Hm.", 0},
+		"schema alone":  {hermes, models.Request{Schema: json.RawMessage(`{"type": "integer"}`)}, `<think>Hm.</think>12`, "12", "Hm.", 0},
 		"special":       {mistral, models.Request{Tools: tools}, `Y[ARGS]es.[TOOL_CALLS]f[ARGS]{"x": 1}`, "Yes.", "", 1},
 		"special stop":  {mistral, models.Request{Tools: tools, Stop: []string{".!"}}, `Yes.[TOOL_CALLS]f[ARGS]{"x": 1}`, "Yes.", "", 1},
 		"special limit": {mistral, models.Request{Tools: tools, MaxTokens: 4}, `[TOOL_CALLS]f[ARGS]{"x": 1}`, "f {", "", 0},

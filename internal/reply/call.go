@@ -93,9 +93,9 @@ func readObjects(text string) (calls []tokenizer.ToolCall, rest string) {
 
 // readTagged turns arguments in tags into a JSON object, or returns "".
 func (r *reading) readTagged(text string, tool *tokenizer.Tool) string {
-	var schema struct{ Properties map[string]property }
+	var parameters schema
 	if tool != nil {
-		_ = json.Unmarshal(tool.Parameters, &schema) // what it cannot read has no known type
+		_ = json.Unmarshal(tool.Parameters, &parameters) // what it cannot read has no known type
 	}
 	var members []string
 	for strings.TrimSpace(text) != "" {
@@ -111,41 +111,9 @@ func (r *reading) readTagged(text string, tool *tokenizer.Tool) string {
 		if r.ownLines {
 			value = strings.TrimSuffix(strings.TrimPrefix(value, "\n"), "\n")
 		}
-		members, text = append(members, quote(key)+": "+schema.Properties[key].toJSON(value)), rest
+		members, text = append(members, quote(key)+": "+parameters.toJSON(key, value)), rest
 	}
 	return "{" + strings.Join(members, ", ") + "}"
-}
-
-// A property is as much of an argument's schema as says which types it can have.
-type property struct {
-	Type         any // a name or a list of them
-	Enum         []any
-	Const        any
-	AnyOf, OneOf []property
-}
-
-// allows reports whether the schema names the type, which is "string" or "null".
-func (p property) allows(kind string) bool {
-	isKind := func(v any) bool {
-		_, isString := v.(string)
-		return kind == "string" && isString || kind == "null" && v == nil
-	}
-	types, _ := p.Type.([]any)
-	return p.Type == kind || slices.Contains(types, any(kind)) || slices.ContainsFunc(p.Enum, isKind) || p.Const != nil && isKind(p.Const) ||
-		slices.ContainsFunc(slices.Concat(p.AnyOf, p.OneOf), func(p property) bool { return p.allows(kind) })
-}
-
-// pythonWords are how Qwen3-Coder's template prints these values.
-var pythonWords = map[string]string{"True": "true", "False": "false", "None": "null"}
-
-// toJSON reads a bare value. Only its schema can tell the string "3" from the number.
-func (p property) toJSON(text string) string {
-	word := strings.TrimSpace(text)
-	word = cmp.Or(pythonWords[word], word)
-	if word == "null" && p.allows("null") || !p.allows("string") && json.Valid([]byte(word)) {
-		return word
-	}
-	return quote(text)
 }
 
 func quote(text string) string {

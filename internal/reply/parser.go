@@ -28,9 +28,10 @@ const (
 // Parser splits one reply. A call is given only once it is whole and well formed. The text
 // of any other becomes content, without its tags.
 type Parser struct {
-	format *Format
-	tools  []tokenizer.Tool
-	tags   [states][]string // what each state looks for
+	format      *Format
+	tools       []tokenizer.Tool
+	tags        [states][]string // what each state looks for
+	expectsJSON bool
 
 	state              state
 	pending            string          // text that may be the start of a tag
@@ -60,6 +61,10 @@ func NewParser(f *Format, thinking bool, tools []tokenizer.Tool) *Parser {
 	}
 	return p
 }
+
+// ExpectJSON says, before any text, that the reply is calls or else a JSON value. No tag is
+// then sought in its content, where a string may spell one.
+func (p *Parser) ExpectJSON() { p.tags[content], p.expectsJSON = nil, true }
 
 func (p Pair) tags() []string {
 	if p.Open == "" {
@@ -247,7 +252,9 @@ func (p *Parser) endCall(whole bool) {
 		p.content.trim()
 		p.content.write(rest)
 	}
-	p.state, p.bare = content, false
+	if p.state, p.bare = content, false; p.expectsJSON && calls != nil {
+		p.state = starting // for the next call
+	}
 	p.held.Reset()
 }
 

@@ -196,6 +196,28 @@ func TestEachFormatReadsItsOwnSyntax(t *testing.T) {
 		think := thinks(f).Think
 		text := think.Open + "Hm." + think.Close + s.Begin + strings.Join(slices.Repeat([]string{s.Open + "weave" + s.Middle + arguments + s.Close}, len(want)), s.Separator) + s.End
 		assert.Equal(t, Delta{Reasoning: "Hm.", Calls: want}, parse(NewParser(thinks(f), false, tools), false, text), text)
+
+		strict := func(text string) Delta {
+			p := NewParser(thinks(f), false, tools)
+			p.ExpectJSON()
+			return parse(p, false, strings.Split(text, "")...)
+		}
+		assert.Equal(t, Delta{Reasoning: "Hm.", Calls: want}, strict(text), text)
+		answer := quote(text)
+		assert.Equal(t, Delta{Reasoning: "Hm.", Content: answer}, strict(think.Open+"Hm."+think.Close+f.Answer+answer))
+	}
+}
+
+func TestASchemaTellsWhichBareValuesAreStrings(t *testing.T) {
+	var root schema
+	require.NoError(t, json.Unmarshal([]byte(`{"$ref": "#/$defs/all", "$defs": {
+		"a/b": {"enum": ["1"]}, "loop": {"$ref": "#/$defs/loop"},
+		"all": {"additionalProperties": {"type": ["string"]}, "properties": {
+			"referred": {"allOf": [{"$ref": "#/$defs/a~1b"}]}, "implied": {"pattern": "1"}, "number": {"type": "integer", "format": "int32"},
+			"loop": {"$ref": "#/$defs/loop"}, "lost": {"$ref": "#/no/where"}, "odd": {"type": {}, "enum": [[], {}]}}}}}`), &root))
+	for key, want := range map[string]string{"referred": `"1"`, "implied": `"1"`, "other": `"1"`, "number": "1", "loop": "1", "lost": "1", "odd": "1"} {
+		assert.Equal(t, want, root.toJSON(key, "1"), key)
+		assert.NotEmpty(t, root.toJSON(key, "null"))
 	}
 }
 
