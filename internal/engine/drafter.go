@@ -62,15 +62,23 @@ func (d *drafter) propose(jobs []*Job) {
 		}
 	}
 	for _, j := range jobs {
-		asked := j.asked
-		if asked == nil {
-			continue
+		if j.asked != nil {
+			d.collect(j)
 		}
-		if drafts := asked.ids[len(asked.Prompt):]; len(asked.Prompt) == len(j.ids) && j.wanted > 0 && !slices.ContainsFunc(drafts, d.foreign) {
-			j.drafts = j.admit(slices.Clip(drafts[:min(len(drafts), j.wanted)]))
-		}
-		if asked.family.left == 0 {
-			j.asked = nil
-		}
+	}
+}
+
+// collect takes what the model has guessed so far, unless the job has gone on since it asked.
+func (d *drafter) collect(j *Job) {
+	drafts := j.asked.ids[len(j.asked.Prompt):]
+	current := len(j.asked.Prompt) == len(j.ids) && j.wanted > 0
+	if current && !slices.ContainsFunc(drafts, d.foreign) {
+		j.drafts = j.admit(slices.Clip(drafts[:min(len(drafts), j.wanted)]))
+	}
+	if j.asked.family.left > 0 {
+		return
+	}
+	if j.asked = nil; current && len(j.drafts) == 0 {
+		j.miss() // as a job with a hook always does
 	}
 }

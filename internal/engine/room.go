@@ -30,8 +30,8 @@ func stepBytes(r *core.Rank) int {
 // CacheRoom is the most tokens of cache, from least to most, that fit in a share of the memory that
 // every rank has left, with as many for the draft model. All ranks call it, before their first step.
 func (w *Worker) CacheRoom(least, most int, share float64) (int, error) {
-	if most <= least {
-		return least, nil
+	if most <= least || mesh.Device(core.Inside(w.rank).Kind) == mesh.Meta {
+		return most, nil
 	}
 	return w.room(least, most, share, 0, func(tokens int) int { return w.bytes(tokens) + w.Draft.bytes(tokens) })
 }

@@ -23,19 +23,21 @@ type speculation struct {
 
 const fewestDrafts, longestPause = 2, 64
 
-// learn widens after a success, and after failures waits ever longer, so that a job whose
-// drafts are never accepted pays for a try only once in the longest pause.
+// learn doubles the drafts after they were all accepted, and otherwise tries one more than were.
 func (s *speculation) learn(accepted int) {
-	if accepted == len(s.drafts) {
+	if accepted == 0 {
+		s.miss()
+	} else if s.misses = 0; accepted == len(s.drafts) {
 		s.width = min(2*s.width+fewestDrafts, MaxDrafts)
 	} else {
-		s.width = max(accepted+1-fewestDrafts, 0)
+		s.width = accepted + 1 - fewestDrafts
 	}
-	if accepted > 0 {
-		s.misses = 0
-	} else if s.misses++; s.misses > 1 {
-		s.pause = min(1<<min(2*(s.misses-1), 30), longestPause)
-	}
+}
+
+// miss waits ever longer after the first, so that drafts that are never accepted cost little.
+func (s *speculation) miss() {
+	pauses := [...]int{0, 4, 16, longestPause}
+	s.width, s.pause, s.misses = 0, pauses[s.misses], min(s.misses+1, len(pauses)-1)
 }
 
 // spareRows is about how many rows a step takes before its arithmetic, and no longer the

@@ -42,3 +42,13 @@ func TestDraftsThatAreWrongBecomeRare(t *testing.T) {
 	require.Less(t, max(m.Stats().Drafted, draft.Stats().Steps), 1000/20)
 	require.Len(t, draft.prefixes.entries, 1)
 }
+
+func TestAJobThatAdmitsNoDraftSeldomAsksForOne(t *testing.T) {
+	c := sized(1024, 1, 1024)
+	c.Drafts = 7
+	m := newMock(c, shape{})
+	draft := m.draftLike(t, shape{}, 1024)
+	m.run(t, Request{Prompt: text(1, 20), Limit: 1000, Choice: Choice{Hook: func([]int, []float32) {}}})
+	require.Zero(t, m.Stats().Drafted)
+	require.Less(t, draft.Stats().Steps, 1000/20)
+}
