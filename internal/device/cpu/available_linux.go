@@ -41,11 +41,9 @@ func availableIn(root fs.FS) int {
 	bytes := number("proc/meminfo", "MemAvailable:", unknownBytes>>10) << 10
 	for _, line := range words("proc/self/cgroup") {
 		fields, files := strings.SplitN(line, ":", 3), cgroupFiles{"sys/fs/cgroup", "memory.max", "memory.current", ""}
-		if len(fields) < 3 {
-			continue
-		} else if slices.Contains(strings.Split(fields[1], ","), "memory") {
+		if len(fields) == 3 && slices.Contains(strings.Split(fields[1], ","), "memory") {
 			files = cgroupFiles{"sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"}
-		} else if fields[1] != "" {
+		} else if len(fields) < 3 || fields[1] != "" {
 			continue
 		}
 		for group := path.Clean("/" + fields[2]); ; group = path.Dir(group) {
