@@ -13,7 +13,7 @@ var errRuns = errors.New("--runs must be from 1 to 2^24")
 func benchCommand() *cobra.Command {
 	c := &cobra.Command{
 		Use:   "bench",
-		Short: "Time a collective, a norm or a model",
+		Short: "Time a collective, a norm, a model or a server",
 		// After a misspelt name, the name is the fault and not the flags that follow it.
 		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
 		RunE: func(c *cobra.Command, args []string) error {
@@ -27,7 +27,7 @@ func benchCommand() *cobra.Command {
 			return fmt.Errorf("unknown benchmark %q: use one of %s", args[0], strings.Join(names, ", "))
 		},
 	}
-	c.AddCommand(benchGenerateCommand(), benchNormCommand(false), benchNormCommand(true))
+	c.AddCommand(benchGenerateCommand(), benchServeCommand(), benchNormCommand(false), benchNormCommand(true))
 	for _, op := range collectiveBenchmarks {
 		c.AddCommand(op.command())
 	}

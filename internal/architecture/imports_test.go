@@ -25,7 +25,7 @@ const module = "github.com/weft/weft/"
 var rows = [][]string{
 	{"docs", "internal/architecture", "internal/ranktest", "internal/device/devicetest"}, // on top, so that only tests import them
 	{"cmd/weft", "examples/*"},
-	{"plan", "internal/speed", "internal/selftest", "internal/export"},
+	{"serve", "plan", "internal/speed", "internal/traffic", "internal/selftest", "internal/export"},
 	{"models"},
 	{"models/*", "internal/engine"},
 	{"models/decoder"},
@@ -72,7 +72,7 @@ func violations(pkg string, imports ...string) (found []string) {
 		return []string{pkg + " is in no row: add it to the table"}
 	}
 	// These show that a user could write them.
-	exportedOnly := strings.HasPrefix(pkg, "examples/") || strings.HasPrefix(pkg, "models/")
+	exportedOnly := pkg == "serve" || strings.HasPrefix(pkg, "examples/") || strings.HasPrefix(pkg, "models/")
 	for _, imported := range imports {
 		switch below, other := place(imported); {
 		case exportedOnly && slices.Contains(strings.Split(imported, "/"), "internal"):

@@ -64,3 +64,9 @@ func StandIn(t testing.TB) { t.Helper(); require(t, "standin", "gcc, for the sta
 
 // Binutils skips a test that runs the GNU assembler for arm64.
 func Binutils(t testing.TB) { t.Helper(); require(t, "binutils", "binutils-aarch64-linux-gnu") }
+
+// OpenAI skips a test that runs OpenAI's clients against a published model.
+func OpenAI(t testing.TB) {
+	t.Helper()
+	require(t, "openai", "the hub, the Go module proxy, and a python3 with the openai package")
+}
