@@ -38,7 +38,7 @@ func onTerminal(t *testing.T, args ...string) *session {
 	require.NoError(t, err)
 	s := &session{T: t, keyboard: keyboard, tty: tty, command: exec.CommandContext(t.Context(), os.Args[0], append([]string{asCommand}, args...)...)}
 	s.command.Stdin, s.command.Stdout, s.command.Stderr = tty, tty, tty
-	s.command.Env = append(os.Environ(), "TERM=xterm")
+	s.command.Env = append(os.Environ(), "TERM=xterm", promptExit)
 	s.command.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
 	require.NoError(t, s.command.Start())
 	go func() { _, _ = io.Copy(&s.screen, keyboard) }() // until the terminal closes

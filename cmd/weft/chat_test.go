@@ -26,11 +26,15 @@ func llamaWith(t *testing.T, files map[string]string) string {
 	return dir
 }
 
+// promptExit spares the race detector's second of sleep at the end of each process.
+const promptExit = "GORACE=atexit_sleep_ms=0"
+
 // chatted pipes input to weft chat, which is a process of its own since it takes over Ctrl-C.
 func chatted(t *testing.T, input string, args ...string) (stdout, stderr string, err error) {
 	var out, errs strings.Builder
 	c := exec.CommandContext(t.Context(), os.Args[0], append([]string{asCommand, "chat"}, args...)...)
 	c.Stdin, c.Stdout, c.Stderr = strings.NewReader(input), &out, &errs
+	c.Env = append(os.Environ(), promptExit)
 	err = c.Run()
 	return out.String(), errs.String(), err
 }

@@ -13,7 +13,7 @@ import (
 type schema map[string]any
 
 // alternatives returns the nodes with all that they refer to or combine, each reference once.
-func (root schema) alternatives(nodes ...any) (found []schema) {
+func (s schema) alternatives(nodes ...any) (found []schema) {
 	followed := map[string]bool{}
 	for i := 0; i < len(nodes); i++ {
 		node, ok := nodes[i].(map[string]any)
@@ -26,7 +26,7 @@ func (root schema) alternatives(nodes ...any) (found []schema) {
 			nodes = append(nodes, list...)
 		}
 		if ref, ok := node["$ref"].(string); ok && !followed[ref] {
-			followed[ref], nodes = true, append(nodes, root.resolve(ref))
+			followed[ref], nodes = true, append(nodes, s.resolve(ref))
 		}
 	}
 	return found
@@ -35,8 +35,8 @@ func (root schema) alternatives(nodes ...any) (found []schema) {
 var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
 
 // resolve returns nil for a reference that leads nowhere.
-func (root schema) resolve(ref string) any {
-	var node any = map[string]any(root)
+func (s schema) resolve(ref string) any {
+	var node any = map[string]any(s)
 	ref, _ = url.PathUnescape(ref)
 	for _, key := range strings.Split(ref, "/")[1:] {
 		object, _ := node.(map[string]any)
@@ -46,9 +46,9 @@ func (root schema) resolve(ref string) any {
 }
 
 // argument returns the schemas that may describe the argument.
-func (root schema) argument(key string) []schema {
+func (s schema) argument(key string) []schema {
 	var declared, others []any
-	for _, object := range root.alternatives(map[string]any(root)) {
+	for _, object := range s.alternatives(map[string]any(s)) {
 		if properties, _ := object["properties"].(map[string]any); properties[key] != nil {
 			declared = append(declared, properties[key])
 		}
@@ -57,7 +57,7 @@ func (root schema) argument(key string) []schema {
 	if declared == nil {
 		declared = others
 	}
-	return root.alternatives(declared...)
+	return s.alternatives(declared...)
 }
 
 func (s schema) hasType(name string) bool {
@@ -89,8 +89,8 @@ func (s schema) allowsString() bool {
 var pythonWords = map[string]string{"True": "true", "False": "false", "None": "null"}
 
 // toJSON reads the bare value of an argument.
-func (root schema) toJSON(key, text string) string {
-	word, schemas := strings.TrimSpace(text), root.argument(key)
+func (s schema) toJSON(key, text string) string {
+	word, schemas := strings.TrimSpace(text), s.argument(key)
 	word = cmp.Or(pythonWords[word], word)
 	if word == "null" && slices.ContainsFunc(schemas, schema.allowsNull) || !slices.ContainsFunc(schemas, schema.allowsString) && json.Valid([]byte(word)) {
 		return word
