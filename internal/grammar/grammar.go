@@ -15,6 +15,7 @@ package grammar
 
 import (
 	"math"
+	"math/bits"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -68,6 +69,15 @@ type byteSet [4]uint64
 
 func (s *byteSet) add(b byte)      { s[b/64] |= 1 << (b % 64) }
 func (s *byteSet) has(b byte) bool { return s[b/64]>>(b%64)&1 != 0 }
+
+// below counts the members that are less than b.
+func (s *byteSet) below(b byte) int {
+	n := bits.OnesCount64(s[b/64] & (1<<(b%64) - 1))
+	for _, word := range s[:b/64] {
+		n += bits.OnesCount64(word)
+	}
+	return n
+}
 
 const nodeBytes = 160
 

@@ -11,7 +11,7 @@ type lexeme struct {
 	// shortest[n*states+at] is the fewest characters, and at least n, from a state
 	// to one that accepts, or Unlimited.
 	shortest []int32
-	farthest int32 // the most of those that are finite, for n = 0
+	farthest int32 // the most of those that are finite, for n = 0 and a state after a character
 	// Plain characters keep an open state live, and a settled one accepting.
 	open, settled []bool
 }
@@ -30,9 +30,11 @@ func (work *budget) lexeme(d *dfa, length count, quoted bool) *Grammar {
 	}
 	work.spend(cost + int(int64(cost)*int64(length.min)/4))
 	l.shortest = d.reaching(func(at int32) bool { return d.accepts[at] }, func(edge) bool { return true })
-	for _, n := range l.shortest {
-		if n != Unlimited {
-			l.farthest = max(l.farthest, n)
+	for _, edges := range d.edges {
+		for _, e := range edges {
+			if n := l.shortest[e.to]; n != Unlimited {
+				l.farthest = max(l.farthest, n)
+			}
 		}
 	}
 	l.open = d.keptByPlain(func(at int32) bool { return l.shortest[at] != Unlimited })
@@ -108,6 +110,14 @@ func (l *lexeme) takesPlain(f frame) bool {
 		return false
 	}
 	return f.count.max == Unlimited && l.open[f.at] || l.quoted && l.settled[f.at]
+}
+
+// unbounded drops a quoted lexeme's upper bound if so many characters cannot come near it.
+func (f frame) unbounded(characters int32) frame {
+	if l := f.g.lexeme; l != nil && l.quoted && f.count.min == 0 && f.count.max > characters+l.farthest {
+		f.count.max = Unlimited
+	}
+	return f
 }
 
 // step returns the frame after a byte, if the lexeme can still be finished from there.

@@ -19,22 +19,21 @@ func (v *Vocabulary) mask(s *stack) []uint64 {
 	if m.mask != nil {
 		return m.mask
 	}
-	var interiors [][]uint64
-	var outside []entry
-	for _, e := range s.entries {
-		if interior, ok := v.interior(e.frame); ok {
-			interiors = append(interiors, interior)
-		} else {
-			outside = append(outside, e)
-		}
-	}
 	mask := v.scratch
 	clear(mask)
-	for _, interior := range interiors {
-		include(mask, interior)
+	var outside, unbounded []entry
+	for _, e := range s.entries {
+		if !v.includeInterior(mask, e.frame) {
+			outside = append(outside, e)
+		}
+		unbounded = append(unbounded, entry{e.unbounded(v.reach), e.then})
 	}
 	v.plain.walk(&v.automaton, v.intern(outside...), 0, v.maxWork, mask)
-	v.others.walk(&v.automaton, s, 0, v.maxWork, mask)
+	if like := v.intern(unbounded...); like != s {
+		include(mask, v.walked(v.others, like, &v.memoOf(like).others))
+	} else {
+		v.others.walk(&v.automaton, s, 0, v.maxWork, mask)
+	}
 	for _, e := range s.entries {
 		if e.g.kind == tokenKind && e.g.id < len(v.pieces) {
 			set(mask, e.g.id)
@@ -48,28 +47,42 @@ func (v *Vocabulary) mask(s *stack) []uint64 {
 	return m.mask
 }
 
-// interior returns the plain tokens that f allows, if they do not depend on what follows it.
-func (v *Vocabulary) interior(f frame) (mask []uint64, ok bool) {
+// includeInterior adds the plain tokens that f allows, if they do not depend on what follows it.
+func (v *Vocabulary) includeInterior(mask []uint64, f frame) bool {
 	l, longest := f.g.lexeme, int32(len(v.plainUpTo)-1)
 	switch {
 	case l == nil:
-		return nil, false
+		return false
 	case l.takesPlain(f):
-		return v.plainUpTo[min(f.count.max, longest)], true
+		include(mask, v.plainUpTo[min(f.count.max, longest)])
+		return true
 	case !l.quoted || v.work > v.maxWork:
-		return nil, false
-	case f.count.min == 0 && f.count.max > longest+l.farthest:
-		f.count.max = Unlimited // no one token comes near it
+		return false
 	}
-	alone := v.intern(entry{f, v.bottom()})
-	m := v.memoOf(alone)
-	if m.interior == nil {
-		clear(v.scratch)
-		v.plain.walk(&v.automaton, alone, 0, v.maxWork, v.scratch)
-		m.interior = v.share(v.scratch)
-		v.work += v.maxWork / 64 // a walk takes time even where it makes no state
+	short := v.plainUpTo[longest]
+	if l.farthest == 0 && f.count.min == 0 && f.partial == (partial{}) {
+		// The string may end after any character, so a token need only fit in it.
+		short, f.count.max = v.plainUpTo[min(f.count.max, longest)], Unlimited
 	}
-	return m.interior, true
+	alone := v.intern(entry{f.unbounded(longest), v.bottom()})
+	for i, word := range v.walked(v.plain, alone, &v.memoOf(alone).plain) {
+		mask[i] |= word & short[i]
+	}
+	return true
+}
+
+// walked returns the tokens of t that s allows, until the next call.
+func (v *Vocabulary) walked(t *trie, s *stack, kept *[]uint64) []uint64 {
+	if *kept == nil {
+		clear(v.part)
+		t.walk(&v.automaton, s, 0, v.maxWork, v.part)
+		if v.work > v.maxWork {
+			return v.part // it may lack tokens, and other schemas share s
+		}
+		*kept = v.share(v.part)
+		v.work += v.maxWork / 16 // a walk takes time even where it makes no state
+	}
+	return *kept
 }
 
 // share returns a lasting copy of mask, which is the same for equal ones.

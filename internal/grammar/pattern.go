@@ -27,6 +27,9 @@ func (work *budget) pattern(source string) (*dfa, error) {
 	for _, part := range parts {
 		// Go's own limits on a pattern are generous, so its size is paid for beforehand.
 		work.spend(1000 * strings.Count(strings.ToLower(part.source), `\p`))
+		if ignoresCase.MatchString(part.source) {
+			work.spend(20_000 * strings.Count(part.source, "-")) // it folds a range one character at a time
+		}
 		tree, err := syntax.Parse(part.source, syntax.Perl)
 		if err != nil {
 			return nil, err
@@ -82,6 +85,7 @@ const (
 
 var (
 	patternToken = regexp.MustCompile(`(?s)\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}|\\u[[:xdigit:]]{4}|\\[upP]\{[^}]*\}|\\.|\(\?<?[=!]|.`)
+	ignoresCase  = regexp.MustCompile(`\(\?[a-zA-Z]*i`)
 	propertyKey  = regexp.MustCompile(`(Script|sc|General_Category|gc)=`)
 	// These mean one thing in ECMA-262 and another in Go.
 	outsideClass = map[string]string{".": `[^\n\r\x{2028}\x{2029}]`, `\s`: "[" + spaces + "]", `\S`: "[" + nonSpaces + "]"}

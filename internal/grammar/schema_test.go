@@ -62,6 +62,7 @@ var schemaCases = []struct {
 	{name: "search", schema: `{"pattern":"@.:|^c"}`, good: texts{`"x@日:y"`, `"cx"`}, bad: texts{`"xc"`, `"@\n:"`}},
 	{name: "pattern and length", schema: `{"type":"string","pattern":"^(abc)*$","minLength":4,"maxLength":10}`, good: texts{`"abcabc"`, `"abcabcabc"`}, bad: texts{`"abc"`, `"abcabcabcabc"`}},
 	{name: "letters", schema: `{"type":"string","pattern":"^[\\p{L} ]+$","maxLength":30}`, good: texts{`"Zoë 日本"`}, bad: texts{`"a1"`, `"😀"`}},
+	{name: "longer", schema: `{"type":"string","pattern":"^[a-z]*@[a-z]+$","maxLength":150}`, good: texts{`"` + strings.Repeat("a", 140) + `@a"`}},
 	{name: "line", schema: `{"type":"string","pattern":"^.*$","maxLength":3}`, good: texts{`"a\tb"`}, bad: texts{`"\n"`}},
 	{name: "range", schema: `{"type":"number","exclusiveMinimum":0,"exclusiveMaximum":1}`, good: texts{`0.5`, `0.00000001`, `0.9999999999999999`}, bad: texts{`0`, `0.0`, `1.0`, `-0.5`}, unwritten: texts{`0.99999999999999999999`, `5e-1`}},
 	{name: "wide range", schema: `{"type":"number","minimum":1e25,"maximum":1.7976931348623157e308}`, good: texts{`10000000000000000000000000.5`}, bad: texts{`9999999999999999999999999`}},
@@ -129,8 +130,14 @@ func TestSchemas(t *testing.T) {
 				assert.False(t, accepts(start, text), text)
 			}
 			require.Greater(t, requireValidWalks(t, start, c.schema, reference, 40), 10)
-			for range 3 {
-				walk(t, start, random, func(s State) { requireExactMask(t, s) })
+			checked := map[State]bool{}
+			for range 5 {
+				walk(t, start, random, func(s State) {
+					if !checked[s] {
+						checked[s] = true
+						requireExactMask(t, s)
+					}
+				})
 			}
 		})
 	}

@@ -32,8 +32,17 @@ type stack struct {
 
 // A memo is what has been worked out about a state.
 type memo struct {
-	next           [256]*stack
-	mask, interior []uint64
+	next          []*stack // for each of the first bytes
+	mask          []uint64
+	plain, others []uint64 // what it allows of each trie
+}
+
+// after is the place of the state that follows one of the first bytes of s.
+func (m *memo) after(s *stack, b byte) **stack {
+	if len(m.next) == 256 {
+		return &m.next[b]
+	}
+	return &m.next[s.first.below(b)]
 }
 
 // An automaton makes and remembers stacks. Forgetting costs only time: a stack
@@ -111,8 +120,8 @@ func (a *automaton) bottom() *stack { return a.intern(entry{frame{g: end}, stuck
 
 func (a *automaton) memoOf(s *stack) *memo {
 	if s.memo == nil {
-		s.memo, a.memos = &memo{}, append(a.memos, s)
-		a.held += int(unsafe.Sizeof(*s.memo))
+		s.memo, a.memos = &memo{next: make([]*stack, s.first.below(255)+1)}, append(a.memos, s)
+		a.held += int(unsafe.Sizeof(*s.memo)) + 8*len(s.memo.next)
 	}
 	return s.memo
 }
@@ -228,9 +237,9 @@ func (a *automaton) step(s *stack, b byte) *stack {
 	if !s.first.has(b) {
 		return stuck
 	}
-	m := a.memoOf(s)
-	if m.next[b] != nil {
-		return m.next[b]
+	next := a.memoOf(s).after(s, b)
+	if *next != nil {
+		return *next
 	}
 	a.work += len(s.entries) / 8
 	for _, e := range s.entries {
@@ -246,6 +255,6 @@ func (a *automaton) step(s *stack, b byte) *stack {
 			a.resume(e)
 		}
 	}
-	m.next[b] = a.settle()
-	return m.next[b]
+	*next = a.settle()
+	return *next
 }

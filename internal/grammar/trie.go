@@ -50,13 +50,13 @@ func (t *trie) walk(a *automaton, s *stack, n int32, limit int, mask []uint64) {
 	if s == stuck {
 		return
 	}
-	known := &a.memoOf(s).next
+	m := a.memoOf(s)
 	for c, last := t.nodes[n].children, t.nodes[n+1].children; c < last; c++ {
 		child := &t.nodes[c]
 		if !s.first.has(child.label) {
 			continue
 		}
-		next := known[child.label]
+		next := *m.after(s, child.label)
 		if next == nil {
 			if n > 0 && a.work > limit {
 				continue

@@ -1,6 +1,7 @@
 package grammar
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -27,12 +28,13 @@ type Vocabulary struct {
 	// A plain token has only plain characters, the last of which may be unfinished.
 	plain, others *trie
 	plainUpTo     [][]uint64 // by the most characters
+	reach         int32      // the most characters that one of the others can add to a string
 
 	mu sync.Mutex
 	automaton
 	starts           map[*Grammar]*stack
 	masks            map[uint64][]uint64 // by hash
-	scratch          []uint64
+	scratch, part    []uint64
 	maxHeld, maxWork int
 }
 
@@ -40,7 +42,8 @@ type Vocabulary struct {
 // special token should be, is allowed only where a grammar has it as a [Token].
 // The end ids are allowed where a grammar is complete, and never as text.
 func NewVocabulary(pieces [][]byte, endIDs []int) *Vocabulary {
-	v := &Vocabulary{pieces: slices.Clone(pieces), scratch: make([]uint64, (len(pieces)+63)/64), maxHeld: maxHeld, maxWork: maxMaskWork}
+	words := (len(pieces) + 63) / 64
+	v := &Vocabulary{pieces: slices.Clone(pieces), scratch: make([]uint64, words), part: make([]uint64, words), maxHeld: maxHeld, maxWork: maxMaskWork}
 	for _, id := range endIDs {
 		if id >= 0 && id < len(pieces) {
 			v.endIDs, v.pieces[id] = append(v.endIDs, id), nil
@@ -53,6 +56,7 @@ func NewVocabulary(pieces [][]byte, endIDs []int) *Vocabulary {
 	}
 	finishesCharacters := v.singles[2] == ^uint64(0) // 0x80 to 0xBF
 	var plainIDs, otherIDs []int32
+	v.plainUpTo = [][]uint64{make([]uint64, words)}
 	for id, piece := range v.pieces {
 		if len(piece) == 0 || !finishesCharacters && !utf8.Valid(piece) {
 			v.pieces[id] = nil
@@ -60,17 +64,14 @@ func NewVocabulary(pieces [][]byte, endIDs []int) *Vocabulary {
 		}
 		n, ok := countPlain(piece)
 		if !ok || n > maxPlain {
-			otherIDs = append(otherIDs, int32(id))
+			otherIDs, v.reach = append(otherIDs, int32(id)), max(v.reach, reach(piece))
 			continue
 		}
 		for len(v.plainUpTo) <= n {
-			v.plainUpTo = append(v.plainUpTo, make([]uint64, len(v.scratch)))
+			v.plainUpTo = append(v.plainUpTo, make([]uint64, words))
 		}
 		plainIDs = append(plainIDs, int32(id))
 		set(v.plainUpTo[n], id)
-	}
-	if len(plainIDs) == 0 {
-		v.plainUpTo = [][]uint64{nil}
 	}
 	for n := 1; n < len(v.plainUpTo); n++ {
 		include(v.plainUpTo[n], v.plainUpTo[n-1])
@@ -92,6 +93,17 @@ func countPlain(piece []byte) (n int, ok bool) {
 		}
 	}
 	return n, true
+}
+
+// reach is at least the characters that a token can add to the JSON string that it starts in.
+func reach(piece []byte) int32 {
+	switch i := bytes.IndexFunc(piece, func(r rune) bool { return r < ' ' || r == '"' || r == '\\' }); {
+	case i >= 0 && piece[i] < ' ':
+		return 0
+	case i > 0 && piece[i] == '"':
+		return int32(i)
+	}
+	return int32(len(piece))
 }
 
 // Check reports why a text of g might be impossible to finish with these tokens.

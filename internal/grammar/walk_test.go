@@ -1,7 +1,6 @@
 package grammar
 
 import (
-	"bytes"
 	"math/bits"
 	"math/rand/v2"
 	"slices"
@@ -26,7 +25,7 @@ func testPieces() [][]byte {
 	for b := range 256 {
 		pieces = append(pieces, []byte{byte(b)})
 	}
-	pieces = append(pieces, nil, []byte("end"), nil, []byte("a"), bytes.Repeat([]byte("x"), maxPlain+2), []byte("aaaaaaaaaaaa"))
+	pieces = append(pieces, nil, []byte("end"), nil, []byte("a"), []byte("aaaaaaaaaaaa"))
 	const sample = `{"a": "b","name":"Zoë 😀 日本` + "\u2028" + `語\u00e9\ud83d\ude00\n\"", "b":[-12.50e+3,0,true,false,null,{}],` + "\n  " +
 		`"kind":{"x":["2024-02-29T10:00:00Z","ab@cd.ef"]},"":[[1],[]]}</think> `
 	for size := 2; size <= 5; size++ {
@@ -61,11 +60,8 @@ func walk(t testing.TB, s State, random *rand.Rand, visit func(State)) (text []b
 		if len(ids) == 0 {
 			t.Fatalf("nothing can follow %q", text)
 		}
-		among := func(set string) []int {
-			return slices.DeleteFunc(slices.Clone(ids), func(id int) bool { return id != endID && (id > 255 || strings.IndexByte(set, byte(id)) < 0) })
-		}
-		for _, favoured := range []string{`"]}`, `,@.:-0`} {
-			if few := among(favoured); len(few) > 0 && random.IntN(100) < min(10+n, 70) {
+		for _, favoured := range [][]int{{'"', ']', '}', endID}, {',', '@', '.', ':', '-', '0'}} {
+			if few := slices.DeleteFunc(favoured, func(id int) bool { return !has(s.Allowed(), id) }); len(few) > 0 && random.IntN(100) < min(10+n, 70) {
 				ids = few
 				break
 			}
