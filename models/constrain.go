@@ -91,7 +91,7 @@ func newDemand(t *tokenizer.Tokenizer, r *Request, prompt []int, forced, spaced 
 	d := demand{schema: r.Schema, forced: forced, call: f.Call, spaced: spaced || !r.chats(t)}
 	if thinking {
 		d.think.Close, d.answer = f.Think.Close, f.Answer
-	} else if r.chats(t) || r.Parse || len(r.Tools) > 0 {
+	} else if r.chats(t) || r.Parse {
 		d.think, d.answer = f.Think, f.Answer
 		// A template turns reasoning off by closing it. Harmony's prompts all end so.
 		var end []byte

@@ -79,29 +79,6 @@ func (c *compiler) branches(all conjunction) iter.Seq[branch] {
 	}
 }
 
-// refuseCycles refuses a schema that comes back to itself without going into a property or item.
-func (c *compiler) refuseCycles() {
-	entered, left := make([]bool, len(c.schemas)), make([]bool, len(c.schemas))
-	var visit func(list []*schema)
-	visit = func(list []*schema) {
-		for _, s := range list {
-			if left[s.serial] {
-				continue
-			}
-			if entered[s.serial] {
-				refuse(s.path, `its "$ref" leads back to it, and not through a property or an item`)
-			}
-			entered[s.serial] = true
-			visit(s.all)
-			for _, u := range s.unions {
-				visit(u.branches)
-			}
-			left[s.serial] = true
-		}
-	}
-	visit(c.schemas)
-}
-
 func (all conjunction) types() types {
 	t := allTypes
 	for _, s := range all {

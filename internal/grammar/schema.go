@@ -2,7 +2,6 @@ package grammar
 
 import (
 	"math/big"
-	"net/url"
 	"slices"
 	"strings"
 )
@@ -292,28 +291,4 @@ func (c *compiler) readPattern(source, path string) *dfa {
 		c.patterns[source] = d
 	}
 	return c.patterns[source]
-}
-
-// resolve reads the schema that the reference at path names.
-func (c *compiler) resolve(reference, path string) *schema {
-	target, err := url.PathUnescape(reference)
-	if err != nil || target != "#" && !strings.HasPrefix(target, "#/") {
-		refuse(path, `a reference must be a JSON pointer into this schema, such as "#/$defs/Name", but is %.100q`, reference)
-	}
-	value := c.document
-	for _, step := range strings.Split(path, "/")[1:] {
-		value, _ = child(value, step)
-		id, _ := child(value, "$id")
-		if id, ok := id.(string); ok && !strings.HasPrefix(id, "#") {
-			refuse(path, `a reference within a nested "$id" is not supported`)
-		}
-	}
-	value = c.document
-	for _, step := range strings.Split(target, "/")[1:] {
-		var ok bool
-		if value, ok = child(value, step); !ok {
-			refuse(path, "the schema has no %.100q", reference)
-		}
-	}
-	return c.read(value, target)
 }
