@@ -38,7 +38,7 @@ type taggedMembers struct {
 	bare *dfa // the strings that do not end a value
 }
 
-func (taggedMembers) separator() *Grammar { return empty }
+func (l taggedMembers) marks() (separator, start *Grammar) { return empty, l.KeyOpen }
 
 func (l taggedMembers) declared(name string, value conjunction) *Grammar {
 	if strings.ContainsAny(name, "<>\n") || name != strings.TrimSpace(name) {
@@ -71,7 +71,7 @@ func (l taggedMembers) member(key *Grammar, value conjunction) *Grammar {
 		texts = append(texts, c.sharedLexeme(c.intersect(d, l.bare), length, false))
 	}
 	if texts == nil {
-		return Sequence(l.KeyOpen, key, l.KeyClose, c.value(value), l.ValueClose)
+		return Sequence(key, l.KeyClose, c.value(value), l.ValueClose)
 	}
-	return Sequence(l.KeyOpen, key, l.KeyClose, Choice(append(texts, nulls...)...), l.ValueClose)
+	return Sequence(key, l.KeyClose, Choice(append(texts, nulls...)...), l.ValueClose)
 }

@@ -172,6 +172,9 @@ func (c *compiler) value(all conjunction) *Grammar {
 	defer c.descend(path)()
 	g := c.once(c.values, all, func() (parts []*Grammar) {
 		for b := range c.branches(all) {
+			if len(parts) == maxBranches {
+				refuse(path, "its unions have more than %d branches; an enum may have more values", maxBranches)
+			}
 			c.refuseOverlap(b, b.meant())
 			parts = append(parts, c.once(c.branchValues, b.conjunction, func() []*Grammar { return c.ofTypes(b.conjunction, b.meant()) }))
 		}

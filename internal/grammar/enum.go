@@ -98,7 +98,7 @@ func (c *compiler) admits(all conjunction, x scalar, withFormats bool) bool {
 		if !s.admits(x) {
 			return false
 		}
-		if f := s.format; withFormats && f != nil && x.kind == stringType && !(f.length.has(len(x.text)) && f.strings().matches(x.text)) {
+		if f := s.format; withFormats && f != nil && x.kind == stringType && !f.matches(x.text) {
 			return false
 		}
 	}

@@ -33,6 +33,10 @@ func newFormat(pattern string, longest int32) *format {
 	return f
 }
 
+func (f *format) matches(text string) bool {
+	return f.length.has(len(text)) && f.strings().matches(text)
+}
+
 const (
 	leapYear = `(\d\d(0[48]|[2468][048]|[13579][26])|([02468][048]|[13579][26])00)`
 	date     = `(?!0000)(\d{4}-((0[13578]|1[02])-(0[1-9]|[12]\d|3[01])|(0[469]|11)-(0[1-9]|[12]\d|30)|02-(0[1-9]|1\d|2[0-8]))|` + leapYear + `-02-29)`

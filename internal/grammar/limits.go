@@ -6,6 +6,7 @@ const (
 	maxSchemaBytes = 1 << 20
 	maxNesting     = 128    // of the schema's JSON
 	maxDepth       = 10_000 // of schemas within schemas, through references
+	maxBranches    = 1024   // for one value, since a mask may have to follow them all
 	// maxWork bounds the time and memory of one compilation. A step keeps about
 	// bytesPerStep at most.
 	maxWork      = 4 << 20

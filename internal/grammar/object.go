@@ -4,22 +4,23 @@ import "slices"
 
 // A layout is a way to write the members of an object.
 type layout interface {
-	separator() *Grammar
-	// declared is a member of that name, and other one of any of those names.
+	// marks returns what goes between members, and what starts each.
+	marks() (separator, start *Grammar)
+	// declared is the rest of a member of that name, and other of one with any of those names.
 	declared(name string, value conjunction) *Grammar
 	other(names *dfa, length count, value conjunction) *Grammar
 }
 
 type jsonMembers struct{ c *compiler }
 
-func (jsonMembers) separator() *Grammar { return comma }
+func (jsonMembers) marks() (separator, start *Grammar) { return comma, mark }
 
 func (l jsonMembers) declared(name string, value conjunction) *Grammar {
-	return Sequence(Text(quote(name)), colon, l.c.value(value))
+	return Sequence(Text(quote(name)[1:]), colon, l.c.value(value))
 }
 
 func (l jsonMembers) other(names *dfa, length count, value conjunction) *Grammar {
-	return Sequence(mark, l.c.sharedLexeme(names, length, true), mark, colon, l.c.value(value))
+	return Sequence(l.c.sharedLexeme(names, length, true), mark, colon, l.c.value(value))
 }
 
 // members returns one or more members of an object, and whether it may have none.
@@ -44,6 +45,9 @@ func (c *compiler) members(all conjunction, l layout) (some *Grammar, none bool)
 		}
 	}
 
+	// The choice of a member comes after its start, or each state of the white space before it would list them all.
+	separator, start := l.marks()
+	separator = Sequence(separator, start)
 	// from is the members from the i'th declared one on, when n more are wanted.
 	type place struct {
 		i int
@@ -60,7 +64,7 @@ func (c *compiler) members(all conjunction, l layout) (some *Grammar, none bool)
 		switch {
 		case n.max == 0:
 		case i < len(names):
-			rest := Sequence(l.separator(), from(i+1, after))
+			rest := Sequence(separator, from(i+1, after))
 			if i >= lastRequired && after.min == 0 {
 				rest = Optional(rest)
 			}
@@ -68,7 +72,7 @@ func (c *compiler) members(all conjunction, l layout) (some *Grammar, none bool)
 				g = Choice(from(i+1, n), g)
 			}
 		case after.min == 0:
-			g = Sequence(others, repeat(Sequence(l.separator(), others), after))
+			g = Sequence(others, repeat(Sequence(separator, others), after))
 		}
 		built[place{i, n}] = g
 		return g
@@ -76,7 +80,7 @@ func (c *compiler) members(all conjunction, l layout) (some *Grammar, none bool)
 	if n.min > n.max {
 		return nothing, false
 	}
-	return from(0, n), lastRequired < 0 && n.min == 0
+	return Sequence(start, from(0, n)), lastRequired < 0 && n.min == 0
 }
 
 // A keySet is names that properties may have.

@@ -64,7 +64,7 @@ func (c *compiler) mayFitNumber(all conjunction) bool {
 	c.spend(len(bounds) * len(bounds))
 	for _, lo := range bounds {
 		for _, hi := range bounds {
-			if lo.side < hi.side && !(lo.admits(hi.value) && hi.admits(lo.value)) {
+			if lo.side < hi.side && (!lo.admits(hi.value) || !hi.admits(lo.value)) {
 				return false
 			}
 		}

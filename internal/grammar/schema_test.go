@@ -200,7 +200,8 @@ func TestRefusals(t *testing.T) {
 		{chain + `"":{}}}`, "nested more than 10000"},
 		{`{"items":{"pattern":"a.{30}$"}}`, "#/items/pattern: the schema is too complex"},
 		{`{"items":{"minLength":1000000000}}`, "#/items: the schema is too complex"},
-		{`{"allOf":[` + strings.Repeat(`{"anyOf":[{"minimum":1},{"maximum":9}]},`, 40) + `{}]}`, "too complex"},
+		{`{"allOf":[` + strings.Repeat(`{"anyOf":[{},{}]},`, 11) + `{}]}`, "more than 1024 branches"},
+		{`{"allOf":[` + strings.Repeat(`{"anyOf":[{},{}]},`, 40) + `{"anyOf":[false]}]}`, "too complex"},
 	} {
 		_, err := JSONSchema([]byte(c[0]))
 		assert.ErrorContains(t, err, c[1], "%.200s", c[0])
@@ -216,6 +217,19 @@ func TestLargeSchemasFit(t *testing.T) {
 	}
 	g := mustCompile(t, `{"properties":{`+strings.Join(properties, ",")+`,"e":{"enum":[`+strings.Join(values, ",")+`]}}}`)
 	requireAcceptedInRandomTokens(t, testVocabulary().Start(g), `{"property_7":null,"property_4999":"","e":"value 42"}`, rand.New(rand.NewPCG(1, 1)))
+}
+
+func TestAWideUnionCostsBoundedWork(t *testing.T) {
+	var branches []string
+	for i := range maxBranches {
+		branches = append(branches, fmt.Sprintf(`{"maxLength":%d}`, i))
+	}
+	v := testVocabulary()
+	_, ended := walk(t, v.Start(mustCompile(t, `{"anyOf":[`+strings.Join(branches, ",")+`]}`)), rand.New(rand.NewPCG(1, 1)), func(s State) {
+		s.Allowed()
+		require.Less(t, v.work, 2*maxMaskWork)
+	})
+	require.True(t, ended)
 }
 
 // A parser that kept each reading apart would have 2^60 of them.

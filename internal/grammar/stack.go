@@ -59,6 +59,10 @@ type automaton struct {
 	key     []byte
 }
 
+// maxLexemes bounds the strings and numbers that a state reads at once, since each
+// costs work for every byte. Any reading can be finished, so to drop some is safe.
+const maxLexemes = 128
+
 // stuck is the state after a byte that is not allowed.
 var stuck = &stack{}
 
@@ -103,9 +107,10 @@ func (a *automaton) intern(entries ...entry) *stack {
 		a.serial++
 		s = &stack{entries: slices.Clone(entries), serial: a.serial}
 		for _, e := range entries {
-			if e.g.kind == lexemeKind {
+			switch e.g.kind {
+			case lexemeKind:
 				s.first = byteSet{^uint64(0), ^uint64(0), ^uint64(0), ^uint64(0)}
-			} else if e.g.kind == textKind {
+			case textKind:
 				s.first.add(e.g.text[e.at])
 			}
 		}
@@ -216,10 +221,15 @@ func (a *automaton) pop(s *stack) {
 // settle ends a step, and returns the state of what it found.
 func (a *automaton) settle() *stack {
 	slices.SortFunc(a.found, compareEntries)
-	joined := a.found[:0]
+	joined, lexemes := a.found[:0], 0
 	for rest := a.found; len(rest) > 0; {
 		var e entry
 		e, rest = a.join(rest)
+		if e.g.kind == lexemeKind {
+			if lexemes++; lexemes > maxLexemes {
+				continue
+			}
+		}
 		joined = append(joined, e)
 	}
 	s := a.intern(joined...)
