@@ -99,9 +99,7 @@ func TestPenaltiesBiasAndLogProbsMatchTransformers(t *testing.T) {
 	ranktest.Configs(t, []mesh.Shape{{1}, {3}, {2, 2}}, func(t *testing.T, config mesh.Config) {
 		opt := inFloat32(config)
 		processesAsTransformers(t, load(t, folder("llama"), opt))
-		opt.Context, opt.CacheTokens = 64, 160 // so that some are pre-empted
-		processesAsTransformers(t, load(t, folder("llama"), opt))
-		opt.CacheTokens, opt.PromptLookup, opt.DraftModel = 0, true, folder("llama")
+		opt.PromptLookup, opt.DraftModel = true, folder("llama")
 		m := load(t, folder("llama"), opt)
 		processesAsTransformers(t, m)
 		require.Positive(t, m.Stats().Accepted)
@@ -162,6 +160,17 @@ func TestSamplesDifferAndRepeat(t *testing.T) {
 	for i, got := range again {
 		require.Equal(t, first[i].IDs, got.IDs)
 	}
+}
+
+func TestPreemptionChangesNoPenalty(t *testing.T) {
+	r := models.Request{IDs: []int{5, 6}, MaxTokens: 100, IgnoreEOS: true, Temperature: 1, RepetitionPenalty: 1.3, FrequencyPenalty: 1, LogProbs: true}
+	tight := load(t, folder("llama"), models.Options{CacheTokens: 256})
+	want := samples(t, load(t, folder("llama"), models.Options{}), r, 4)
+	for i, got := range samples(t, tight, r, 4) {
+		require.Equal(t, want[i].IDs, got.IDs)
+		require.Equal(t, want[i].LogProbs, got.LogProbs)
+	}
+	require.Positive(t, tight.Stats().Preemptions)
 }
 
 func TestExactLogProbsIgnoreRanksAndAreThoseOfScore(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/grammar"
 	"github.com/weft/weft/internal/ranktest"
 	"github.com/weft/weft/layers"
@@ -65,7 +66,7 @@ func randomTrial(t *testing.T, rng *rand.Rand, vocabulary, odds int) trial {
 	if sometimes() {
 		// The generated ids, and then any of a few, three times.
 		var parts, few []*grammar.Grammar
-		allowed = append([]int{0, 1, 2}[:1+rng.IntN(3)], rng.IntN(vocabulary), vocabulary-1)
+		allowed = []int{rng.IntN(vocabulary), vocabulary - 1, 0, 1, 2}[:3+rng.IntN(3)]
 		for _, id := range ids[3:] {
 			parts = append(parts, grammar.Token(id))
 		}
@@ -161,6 +162,24 @@ func TestDrawsMatchFloat64HoweverLogitsLie(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAGraphFollowsEditsThatOutgrowTheirMemory(t *testing.T) {
+	const vocabulary = 20_000
+	ranktest.Each(t, []mesh.Shape{{2}}, func(r *mesh.Rank) {
+		d, logits := NewDrawer(r, 1), tensor.Zeros(r, dtype.F32, tensor.Shape{1, vocabulary}, tensor.Shard(mesh.Axis0, 1))
+		for _, count := range []int{10, 5000, 20, vocabulary} {
+			bias := map[int]float64{}
+			for id := range count {
+				bias[id] = float64(id)
+			}
+			tensor.Write(logits, make([]float32, vocabulary))
+			d.Set([]Draw{{edits: edits{bias: Offsets(bias)}}})
+			d.Replay(logits)
+			drawn := ranktest.Must(d.Read(nil))
+			ranktest.Check(!d.leads() || drawn[0].ID() == count-1, "a bias that rises over %d ids drew %v", count, drawn)
+		}
+	})
 }
 
 func TestADraftIsDrawnAsIfThoseBeforeItWereAccepted(t *testing.T) {

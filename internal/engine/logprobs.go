@@ -102,7 +102,7 @@ func (m *meter) measure(x *core.Tensor, drawn *tensor.Tensor, top bool) measurem
 		layout = layout.With(axis, core.Split(1, width*len(result.shards), width, len(result.shards)))
 	}
 	given := m.list(1, lines)
-	ids := tensor.Where(tensor.Clamp(tensor.AddScalar(given, 1), 0, 1), given, tensor.Gather(IDs(drawn), 0, m.list(0, lines)))
+	ids := tensor.Where(tensor.Clamp(tensor.AddScalar(given, 1), 0, 1), given, tensor.Gather(drawnIDs(drawn), 0, m.list(0, lines)))
 	own := measureShard(x, tensor.Slice(ids, 0, x.Held(0).Start, x.Held(0).End), result.top)
 	result.records = ccl.Redistribute(core.Handle[tensor.Tensor](core.Inside(own).View("scoring", []int{lines, width * len(result.shards)}, layout)))
 	return result
@@ -127,8 +127,8 @@ func measureShard(x *core.Tensor, ids *tensor.Tensor, top int) *tensor.Tensor {
 	return tensor.Concat(1, append(parts, slices.Repeat([]*tensor.Tensor{total}, unused)...)...)
 }
 
-// IDs is the int32 token of each of some replicated [device.Scored].
-func IDs(drawn *tensor.Tensor) *tensor.Tensor {
+// drawnIDs is the int32 token of each of some replicated [device.Scored].
+func drawnIDs(drawn *tensor.Tensor) *tensor.Tensor {
 	low := tensor.Slice(core.Handle[tensor.Tensor](core.Apply("sampling", halves{}, core.Inside(drawn))), 1, 0, 1)
 	return tensor.Reshape(tensor.Neg(tensor.AddScalar(low, 1)), drawn.Shape())
 }
