@@ -31,6 +31,7 @@ func (x *exchange) parse(read func(*object)) error {
 	}
 	// From here net/http reads only to learn that the client has left, which may be at any time.
 	_ = x.control.SetReadDeadline(time.Time{})
+	answering(x.r)
 
 	o, err := parseBody(data)
 	if err != nil {

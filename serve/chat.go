@@ -21,7 +21,7 @@ func (x *exchange) chat() error {
 	if g.stream {
 		e.Object += ".chunk"
 	}
-	return x.generate(&g, e, g.n, func(ctx context.Context) ([]choice, error) {
+	return x.generate(&g, e, "messages", g.n, func(ctx context.Context) ([]choice, error) {
 		streams, err := x.model.Samples(ctx, g.fresh(), g.n)
 		t, _ := x.model.Tokenizer() // without one there are no streams
 		choices := make([]choice, len(streams))

@@ -143,7 +143,7 @@ func TestAReplyMayOutlastTheClientsTimeout(t *testing.T) {
 	require.Contains(t, ranktest.Must(streamed()).text, "[DONE]")
 }
 
-func TestIdleConnectionsGiveWay(t *testing.T) {
+func TestSilentConnectionsGiveWay(t *testing.T) {
 	s, g := gated(t, load(t, llama, models.Options{}), serve.Options{MaxConnections: 4})
 	busy := s.later(t.Context(), completions, short)
 	<-g.reached
@@ -151,8 +151,12 @@ func TestIdleConnectionsGiveWay(t *testing.T) {
 	for range 8 {
 		s.dial("")
 	}
-	s.ok("/health", nil)
 	require.Empty(t, ranktest.Must(io.ReadAll(oldest)))
+	for range 8 { // the server asks for each body, which never comes
+		conn := s.dial(strings.Replace(posting(100, ""), "\r\n", "\r\nExpect: 100-continue\r\n", 1))
+		require.Equal(t, http.StatusContinue, statusOn(t, conn))
+	}
+	s.ok("/health", nil)
 	g.open()
 	require.Equal(t, http.StatusOK, ranktest.Must(busy()).status)
 }

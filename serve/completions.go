@@ -46,7 +46,7 @@ func (x *exchange) complete() error {
 	if err := c.checkLogProbs(tokens); err != nil {
 		return err
 	}
-	return x.generate(&c.settings, x.envelope("cmpl-", "text_completion"), c.n*len(c.prompts), func(ctx context.Context) ([]choice, error) {
+	return x.generate(&c.settings, x.envelope("cmpl-", "text_completion"), "prompt", c.n*len(c.prompts), func(ctx context.Context) ([]choice, error) {
 		return x.startCompletion(ctx, &c)
 	})
 }

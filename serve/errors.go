@@ -58,7 +58,7 @@ var params = map[string]string{
 	"Stop": "stop", "StopIDs": "stop_token_ids", "Bias": "logit_bias", "LogProbs": "logprobs", "TopLogProbs": "top_logprobs",
 	"RepetitionPenalty": "repetition_penalty", "PresencePenalty": "presence_penalty", "FrequencyPenalty": "frequency_penalty",
 	"Schema": "response_format", "Tools": "tools", "ToolChoice": "tool_choice", "Variables": "chat_template_kwargs", "CacheSalt": "cache_salt",
-	"N": "n", "PromptName": "prompt_name",
+	"IgnoreEOS": "ignore_eos", "N": "n", "PromptName": "prompt_name",
 }
 
 // blame turns the model's refusal of a request into the protocol's. Input is the parameter that held its prompt.

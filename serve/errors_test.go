@@ -66,6 +66,7 @@ var badRequests = []struct{ path, keys, param, words string }{
 	{chats, aChat + `"response_format":{"type":"xml"}`, "response_format.type", "xml"},
 	{chats, aChat + `"response_format":{"type":"json_schema","json_schema":{"name":"a"}}`, "response_format.json_schema.schema", "required"},
 	{chats, aChat + `"stream":true,"response_format":{"type":"json_schema","json_schema":{"schema":{"type":"colour"}}}`, "response_format", "colour"},
+	{chats, aChat + `"ignore_eos":true,"response_format":{"type":"json_object"}`, "ignore_eos", "schema"},
 	{chats, aChat + `"tools":[{"type":"custom"}]`, "tools[0]", "custom"},
 	{chats, aChat + `"tool_choice":"any"`, "tool_choice", "any"},
 	{chats, aChat + `"tool_choice":"required"`, "tool_choice", "tool"},

@@ -49,10 +49,11 @@ func (x *exchange) envelope(idPrefix, object string) envelope {
 
 // generate takes places in the queue, has start begin the choices, and answers with them. Nothing
 // is sent until all have begun, so that a bad prompt anywhere in a list has its status.
-func (x *exchange) generate(g *settings, e envelope, sequences int, start func(context.Context) ([]choice, error)) error {
+// Input is the parameter that has the prompts.
+func (x *exchange) generate(g *settings, e envelope, input string, sequences int, start func(context.Context) ([]choice, error)) error {
 	param := "n"
 	if g.n == 1 {
-		param = "prompt"
+		param = input
 	}
 	if err := x.queue.reserve(sequences, param); err != nil {
 		return err
@@ -80,7 +81,7 @@ func (x *exchange) generate(g *settings, e envelope, sequences int, start func(c
 		})
 	}
 	if err := followers.Wait(); err != nil {
-		return err
+		return blame(err, input)
 	}
 	if e.Usage = &x.usage; !g.stream {
 		e.Choices = whole

@@ -23,7 +23,8 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 	connections := &connections{limit: s.opt.MaxConnections, open: map[net.Conn]*list.Element{}}
 	errorLog, _ := zap.NewStdLogAt(s.opt.Logger, zap.ErrorLevel) // it fails only for an unknown level
 	server := &http.Server{
-		Handler: s, BaseContext: func(net.Listener) context.Context { return requests }, ConnState: connections.note, ErrorLog: errorLog,
+		Handler: s, BaseContext: func(net.Listener) context.Context { return requests }, ErrorLog: errorLog,
+		ConnState: connections.note, ConnContext: connections.attach,
 		ReadHeaderTimeout: s.opt.ClientTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeader,
 	}
 	defer server.Close()
@@ -52,13 +53,29 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 	return s.model.Err()
 }
 
-// connections keeps to a limit by closing whichever has been without a request for longest,
-// which may be the newcomer. Silent ones then cannot keep others out.
+// connections keeps to a limit by closing whichever has waited longest for its client to send a
+// whole request, which may be the newcomer. Slow and silent ones then cannot keep others out.
 type connections struct {
 	limit int
 	mu    sync.Mutex
-	open  map[net.Conn]*list.Element // nil during a request
+	open  map[net.Conn]*list.Element // nil while a request is answered
 	idle  list.List
+}
+
+// stateAnswering follows net/http's StateActive, which comes before the body.
+const stateAnswering http.ConnState = -1
+
+type answeringKey struct{}
+
+func (c *connections) attach(ctx context.Context, conn net.Conn) context.Context {
+	return context.WithValue(ctx, answeringKey{}, func() { c.note(conn, stateAnswering) })
+}
+
+// answering keeps a request's connection open, if it is one of Serve's.
+func answering(r *http.Request) {
+	if note, ok := r.Context().Value(answeringKey{}).(func()); ok {
+		note()
+	}
 }
 
 func (c *connections) note(conn net.Conn, state http.ConnState) {
@@ -69,9 +86,9 @@ func (c *connections) note(conn net.Conn, state http.ConnState) {
 	}
 	c.forget(conn)
 	switch state {
-	case http.StateActive:
+	case stateAnswering:
 		c.open[conn] = nil
-	case http.StateNew, http.StateIdle:
+	case http.StateNew, http.StateActive, http.StateIdle:
 		if c.open[conn] = c.idle.PushBack(conn); len(c.open) > c.limit {
 			c.closeOldest()
 		}

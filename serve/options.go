@@ -3,6 +3,8 @@ package serve
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"net"
 	"slices"
 	"time"
 
@@ -68,6 +70,11 @@ func (o *Options) Check() error {
 	}
 	if o.MaxQueue > 1<<20 || o.MaxBody > 1<<30 {
 		return errors.New("a server's queue has at most 2^20 places, and a body at most 1 GiB")
+	}
+	for _, host := range o.Hosts {
+		if _, _, err := net.SplitHostPort(host); err == nil || host == "" {
+			return fmt.Errorf("an allowed host is a name with no scheme or port, not %q", host)
+		}
 	}
 	return nil
 }

@@ -53,7 +53,8 @@ func mixedRequest(rng *rand.Rand) (path string, request object, status int) {
 	case 3:
 		return chats, with(request, object{"messages": says(text), "stop": "e", "logprobs": true, "frequency_penalty": 0.5}), http.StatusOK
 	case 4:
-		schema := object{"type": "array", "items": object{"enum": []int{rng.Int(), 1}}} // a new one each time
+		// Schemas are few, or the model's cache of them would take minutes to fill, and look like a leak.
+		schema := object{"type": "array", "items": object{"enum": []int{1000 + rng.IntN(32), 1}}}
 		return chats, with(request, object{"messages": says(text), "response_format": object{"type": "json_schema", "json_schema": object{"schema": schema}}}), http.StatusOK
 	}
 	return completions, with(request, object{"prompt": ids, "ignore_eos": true, "cache_salt": fmt.Sprint(rng.IntN(2) * rng.Int())}), http.StatusOK

@@ -58,8 +58,7 @@ func (f *sharedFlags) options(c *cobra.Command) (opt models.Options, err error) 
 		if err != nil {
 			return opt, fmt.Errorf("--log %q: use error, info or debug", f.log)
 		}
-		lines := zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig())
-		opt.Mesh.Logger = zap.New(zapcore.NewCore(lines, zapcore.Lock(zapcore.AddSync(c.ErrOrStderr())), level))
+		opt.Mesh.Logger = newLogger(c, level)
 	}
 	if f.mesh != "" {
 		if opt.Mesh.Shape, err = mesh.ParseShape(f.mesh); err != nil {
@@ -84,6 +83,11 @@ func (f *sharedFlags) options(c *cobra.Command) (opt models.Options, err error) 
 		return opt, fmt.Errorf("--exact cannot be combined with --wire %s, whose rounding depends on the number of ranks", f.wire)
 	}
 	return opt, nil
+}
+
+func newLogger(c *cobra.Command, level zapcore.Level) *zap.Logger {
+	lines := zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig())
+	return zap.New(zapcore.NewCore(lines, zapcore.Lock(zapcore.AddSync(c.ErrOrStderr())), level))
 }
 
 // workloadFlags is a batch of requests, to time or to plan.

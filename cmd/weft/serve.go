@@ -14,6 +14,7 @@ import (
 
 	"github.com/VictoriaMetrics/metrics"
 	"github.com/spf13/cobra"
+	"go.uber.org/zap"
 
 	"github.com/weft/weft/models"
 	"github.com/weft/weft/serve"
@@ -132,7 +133,8 @@ func (f *serveFlags) run(c *cobra.Command, args []string) error {
 		model = args[0]
 	}
 	f.engine.apply(&opt)
-	opt.RandomWeights, f.server.Name, f.server.Logger = f.randomWeights, cmp.Or(f.server.Name, model), opt.Mesh.Logger
+	opt.RandomWeights, f.server.Name = f.randomWeights, cmp.Or(f.server.Name, model)
+	f.server.Logger = cmp.Or(opt.Mesh.Logger, newLogger(c, zap.ErrorLevel)) // or only a client would learn of a fault
 
 	// A taken port should not cost a load. Until that ends, connections wait.
 	var listener net.Listener

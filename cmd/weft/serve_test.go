@@ -65,6 +65,7 @@ func TestServeChecksItsFlagsAndPortBeforeItLoads(t *testing.T) {
 		"--max-queue must be":             {"--max-queue", "0"},
 		"at most 1 GiB":                   {"--max-body", "2GiB"},
 		"must be positive":                {"--drain", "0s"},
+		"no scheme or port":               {"--allow-host", "https://a.test"},
 		"takes one model":                 {"another"},
 	} {
 		fails(t.Context(), t, want, append([]string{"serve", "./absent", "--port", "0"}, flags...)...)
