@@ -84,6 +84,7 @@ func attendArgument(op *device.Attend) kernels.Attention {
 	arg.Dst, arg.LogSumExp, arg.Q, arg.Sinks = op.Dst, op.LogSumExp, op.Q, op.Sinks
 	arg.Heads, arg.RowHeads, arg.Group, arg.Phase = int32(op.Heads), int32(op.Heads), int32(op.Group), int32(op.Phase)
 	arg.Scale, arg.SoftCap, arg.Window = op.Scale, op.SoftCap, int32(min(op.Window, maxWindow))
+	arg.ScaleOverCap = op.Scale / op.SoftCap
 	return arg
 }
 
@@ -145,7 +146,7 @@ func (w *work) attendMixed(op *device.Attend, arg *kernels.Attention) {
 func (w *work) prefill(v kernels.Variant, op *device.Attend, arg *kernels.Attention) {
 	arg.Tiles = int32(ceil(op.Batch.MaxRun, kernels.PrefillRows))
 	p, tiles := &op.Pages, int(arg.Tiles)*op.Batch.Runs*op.Heads
-	if !w.hopper() || p.ValueWidth%64 != 0 || op.Scale <= 0 {
+	if !w.hopper() || op.Scale <= 0 {
 		v.Name = "prefill"
 		launch(w, v, driver.Shape{Blocks: tiles * ceil(p.ValueWidth, kernels.WarpColumns), Threads: kernels.PrefillThreads}, arg)
 		return

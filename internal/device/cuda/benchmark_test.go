@@ -5,6 +5,7 @@ package cuda
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/device"
+	"github.com/weft/weft/internal/device/devicetest"
 )
 
 // filled is memory that is not zeros, on which a card would run faster. Every
@@ -47,29 +49,45 @@ func replay(b *testing.B, d device.Device, ops []device.Op, amount float64, unit
 	b.ReportMetric(amount/seconds, unit)
 }
 
-// BenchmarkLinear takes the shapes of Llama 3.1 8B. A side that has no format is bf16.
+// BenchmarkLinear takes the four products of a layer of Llama 3.1 8B. A side that has no format is bf16.
 func BenchmarkLinear(b *testing.B) {
-	const room = 1 << 30
-	for _, c := range []struct{ x, w device.Quant }{{}, {w: fp8}, {fp8, fp8}, {w: int8s}, {int8s, int8s}, {w: mxfp4}, {mxfp4, mxfp4}} {
-		for _, rows := range []int{1, 32, 2048} {
-			for _, size := range [][2]int{{4096, 4096}, {28672, 4096}, {4096, 14336}} {
-				w := device.Matrix{Type: cmp.Or(c.w.Codes, dtype.BF16), Group: c.w.Group, Rows: size[0], Cols: size[1]}
-				b.Run(fmt.Sprintf("%v/%v/%dx%dx%d", cmp.Or(c.x.Codes, dtype.BF16), w.Type, rows, w.Rows, w.Cols), func(b *testing.B) {
-					d := startOne(b)
-					x, dst, weights, bytes := filled(b, d, rows*w.Cols), alloc(b, d, 2*rows*w.Rows), filled(b, d, room/2), d.MatrixBytes(w)
-					ops := make([]device.Op, room/bytes) // each with its own weight, to defeat the cache
-					for i := range ops {
-						w.Data = weights.Add(i * bytes)
-						ops[i] = &device.Linear{Dst: dst, X: x, Quant: c.x, Scales: x, W: w, Type: dtype.BF16, DstType: dtype.BF16, Rows: rows}
-					}
-					if rows <= 32 {
-						replay(b, d, ops, 1e-9*float64(bytes), "GB/s")
-					} else {
-						replay(b, d, ops, 2e-12*float64(rows*w.Rows*w.Cols), "TFLOP/s")
-					}
-				})
+	formats := map[string]device.Format{"bf16": {Codes: dtype.BF16}, "int8": int8s.Format()}
+	maps.Copy(formats, devicetest.WeightFormats)
+	for _, name := range slices.Sorted(maps.Keys(formats)) {
+		f, inputs := formats[name], []device.Quant{{}}
+		if f.Group == 0 && slices.Contains(device.Codes, f.Codes) {
+			inputs = append(inputs, device.Quant{Codes: f.Codes})
+		}
+		if f.IndexedGroups != 0 {
+			continue // its index cannot be made up
+		}
+		for _, q := range inputs {
+			for _, rows := range []int{1, 8, 16, 17, 32, 64, 128, 256, 768, 769, 2048} {
+				b.Run(fmt.Sprintf("%s/%v/%d", name, cmp.Or(q.Codes, dtype.BF16), rows), func(b *testing.B) { benchmarkLayer(b, f, q, rows) })
 			}
 		}
+	}
+}
+
+func benchmarkLayer(b *testing.B, f device.Format, q device.Quant, rows int) {
+	const room, widest = 1 << 30, 28672
+	d := startOne(b)
+	x, dst, weights := filled(b, d, rows*widest), alloc(b, d, 2*rows*widest), filled(b, d, room/2)
+	var (
+		ops             []device.Op // each with its own weight, to defeat the cache
+		bytes, elements int
+	)
+	for bytes < room/2 {
+		for _, size := range [][2]int{{6144, 4096}, {4096, 4096}, {widest, 4096}, {4096, widest / 2}} {
+			w := device.Matrix{Data: weights.Add(bytes), Type: f.Codes, Group: f.Group, Scaling: f.Scaling, Rows: size[0], Cols: size[1]}
+			ops = append(ops, &device.Linear{Dst: dst, X: x, Quant: q, Scales: x, W: w, Type: dtype.BF16, DstType: dtype.BF16, Rows: rows})
+			bytes, elements = bytes+ceil(d.MatrixBytes(w), device.Alignment)*device.Alignment, elements+w.Rows*w.Cols
+		}
+	}
+	if rows <= 32 {
+		replay(b, d, ops, 1e-9*float64(bytes/len(ops)), "GB/s")
+	} else {
+		replay(b, d, ops, 2e-12*float64(rows*elements/len(ops)), "TFLOP/s")
 	}
 }
 

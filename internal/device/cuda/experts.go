@@ -34,24 +34,26 @@ func (w *work) expertLinear(op *device.ExpertLinear) {
 	if op.Rows == 0 || op.W.Rows == 0 {
 		return
 	}
-	x, floats := w.floatInput(&op.Linear, op.Rows/op.Fanout), op.Linear
-	floats.X, floats.Quant = x.Data, device.Quant{}
-	arg := kernels.MatVec{
-		Dst: op.Dst, Bias: op.Bias, X: x, W: layoutOf(op.W), Outputs: op.W.Rows, Inputs: op.W.Cols,
-		Rows: int32(min(op.Tokens, kernels.MatVecRows)), DstType: op.DstType,
-		Routing: kernels.Routing{Order: op.Order, Offsets: op.Offsets, Stride: op.Stride, Experts: int32(op.Experts), Fanout: int32(op.Fanout)},
-	}
+	arg := productOf(&op.Linear)
+	arg.Rows = int32(min(op.Tokens, kernels.MatVecRows))
+	arg.Routing = kernels.Routing{Order: op.Order, Offsets: op.Offsets, Stride: op.Stride, Experts: int32(op.Experts), Fanout: int32(op.Fanout)}
 	tiles := func(height int) int { return min(op.Rows, op.Rows/height+op.Experts) }
-	switch t, tensor := tensorType(&floats); {
-	case !op.W.Simple():
-		w.storedMatVec(op.W, &arg, tiles(kernels.MatVecRows))
-	case !tensor || op.W.Cols == 0:
-		w.floatMatVec(&arg, tiles(kernels.MatVecRows))
-	case op.Tokens <= kernels.MatVecRows || float64(op.Rows) <= 0.75*kernels.MatVecRows*op.Distinct():
-		w.tensorMatVec(t, &arg, tiles(kernels.MatVecRows))
+	usual := float64(op.Rows) / op.Distinct()
+	few := op.Tokens <= kernels.MatVecRows || usual <= 0.75*kernels.MatVecRows
+	v, tensor := tensorVariant(&op.Linear)
+	tensor = tensor && op.W.Cols > 0
+	// Half of the experts have more rows than is usual, and a second tile would read the weight again.
+	if height := tileHeight(int(1.3 * usual)); tensor && !few && w.hopperProduct(v, &arg, height, tiles(height)) {
+		return
+	}
+	switch arg.X = w.floatInput(&op.Linear, op.Rows/op.Fanout); {
+	case !tensor || arg.X.Data%vectorBytes != 0:
+		w.floatMatVec(&op.W, &arg, tiles(kernels.MatVecRows))
+	case few || !op.W.Simple():
+		w.tensorMatVec(v, &arg, tiles(kernels.MatVecRows))
 	default:
-		launch(w, kernels.Variant{Name: "matmul_experts", Type: t, WeightType: op.W.Type, Grouped: op.W.Group != 0, Experts: true},
-			driver.Shape{Blocks: tiles(kernels.ExpertTile) * ceil(op.W.Rows, kernels.ExpertTile), Threads: kernels.ExpertThreads}, &arg)
+		v.Name, v.Experts = "matmul_experts", true
+		launch(w, v, driver.Shape{Blocks: tiles(kernels.ExpertTile) * ceil(op.W.Rows, kernels.ExpertTile), Threads: kernels.ExpertThreads}, &arg)
 	}
 }
 

@@ -28,7 +28,7 @@ func inputOf(op *device.Linear) kernels.Matrix {
 
 // scaledByRow reports whether both sides are codes whose scales can wait for the sums.
 func scaledByRow(op *device.Linear) bool {
-	return op.Quant.Present() && op.Quant.Group == 0 && op.W.Quant().Present() && op.W.Group == 0
+	return op.Quant.Present() && op.Quant.Group == 0 && op.W.Simple() && op.W.Quant().Present() && op.W.Group == 0
 }
 
 func (w *work) linear(op *device.Linear) {
@@ -36,9 +36,7 @@ func (w *work) linear(op *device.Linear) {
 	case op.Rows == 0 || n == 0 || w.err != nil:
 	case op.W.Cols == 0:
 		w.conclude(&kernels.Conclude{Dst: op.Dst, Bias: op.Bias, Rows: op.Rows, Cols: n, DstStride: n, DstType: op.DstType})
-	case !op.W.Simple():
-		w.storedLinear(op)
-	case w.matVec(op, 16), w.codeProduct(op), w.matVec(op, 96): // expanding a weight takes as long as three passes
+	case w.matVec(op, 16), w.codeProduct(op), w.hopperLinear(op), w.matVec(op, 96):
 	default:
 		w.floatProduct(op)
 	}
@@ -73,7 +71,11 @@ func (w *work) codeProduct(op *device.Linear) bool {
 // floatProduct multiplies in X's type. A weight of another float type would lose
 // bits in one of 16, so then both sides become sums of bf16 terms.
 func (w *work) floatProduct(op *device.Linear) {
-	x, weight := side{inputOf(op), op.Type, 1, wideInputs, nil}, side{layoutOf(op.W), op.Type, 1, wideWeights, nil}
+	arg := productOf(op)
+	x, weight := side{arg.X, op.Type, 1, wideInputs, nil}, side{arg.W, op.Type, 1, wideWeights, nil}
+	if !op.W.Simple() {
+		weight.stored = &arg.Stored
+	}
 	if op.Type != dtype.F32 && op.W.Type.IsFloat() && op.W.Type != op.Type {
 		terms := [...]int{dtype.BF16: 1, dtype.F16: 2, dtype.F32: 3}
 		x.as, x.terms, weight.as, weight.terms = dtype.BF16, terms[op.Type], dtype.BF16, terms[op.W.Type]
@@ -162,7 +164,9 @@ func (w *work) expand(s *side, first, rows, cols int) (device.Ptr, int) {
 		DstStride: rowBytes / s.as.Size(), Terms: int32(s.terms), DstType: s.as,
 	}
 	if s.stored != nil {
-		w.dequantize(s.stored.From(first), &kernels.Embed{Dst: arg.Dst, Count: rows, Rows: rows, Cols: cols, DstType: s.as}, arg.DstStride)
+		w.dequantize(&kernels.Dequantize{
+			Src: *s.stored, First: first, DstStride: arg.DstStride, Embed: kernels.Embed{Dst: arg.Dst, Count: rows, Rows: rows, Cols: cols, DstType: s.as},
+		})
 	} else {
 		launch(w, kernels.Variant{Name: "expand"}, cells(rows, cols), &arg)
 	}

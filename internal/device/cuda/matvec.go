@@ -11,30 +11,49 @@ import (
 	"github.com/weft/weft/internal/device/cuda/kernels"
 )
 
-// matVec multiplies by streaming the weight, if X has few enough rows: those of
-// one pass, or up to most if the weight is codes that the tensor cores can take.
-func (w *work) matVec(op *device.Linear, most int) bool {
-	n, k, x := op.W.Rows, op.W.Cols, inputOf(op)
-	t, tensor := tensorType(op)
-	step := 4 * kernels.MatVecRows
-	if !tensor || op.W.Type.IsFloat() {
-		step, most = kernels.MatVecRows, kernels.MatVecRows
+// productOf is the argument for all of an op's rows.
+func productOf(op *device.Linear) kernels.MatVec {
+	arg := kernels.MatVec{
+		Dst: op.Dst, Bias: op.Bias, X: inputOf(op), W: kernels.Matrix{Type: op.W.Type},
+		Outputs: op.W.Rows, Inputs: op.W.Cols, Rows: int32(op.Rows), DstType: op.DstType,
 	}
-	if op.Rows > most {
+	if op.W.Simple() {
+		arg.W = layoutOf(op.W)
+	} else {
+		arg.Stored, _ = storedOf(op.W)
+	}
+	return arg
+}
+
+// matVec multiplies by streaming the weight, if X has no more than so many rows, and they take few enough passes.
+func (w *work) matVec(op *device.Linear, most int) bool {
+	v, tensor := tensorVariant(op)
+	if scaledByRow(op) {
+		v.Type = dtype.F16 // which codes widen to fastest
+		tensor = inRuns(&op.W) && op.X%vectorBytes == 0
+	} else {
+		tensor = tensor && (op.X%vectorBytes == 0 || op.Quant.Present()) // as it will be once it is expanded
+	}
+	step, passes := 4*kernels.MatVecRows, 3 // expanding a weight takes as long as those
+	if !tensor || op.W.Type.IsFloat() {
+		if step = kernels.MatVecRows; op.W.Simple() {
+			passes = 1
+		}
+	}
+	if op.Rows > min(most, step*passes) {
 		return false
 	}
+	all := productOf(op)
 	if op.Quant.Present() && (!tensor || !scaledByRow(op)) {
-		x = w.floatInput(op, op.Rows)
+		all.X = w.floatInput(op, op.Rows)
 	}
 	for first := 0; first < op.Rows; first += step {
-		arg := kernels.MatVec{
-			Dst: op.Dst.Add(op.DstType.Bytes(first * n)), Bias: op.Bias, X: x.From(first), W: layoutOf(op.W),
-			Outputs: n, Inputs: k, Rows: int32(min(op.Rows-first, step)), DstType: op.DstType,
-		}
+		arg := all
+		arg.Dst, arg.X, arg.Rows = op.Dst.Add(op.DstType.Bytes(first*op.W.Rows)), all.X.From(first), int32(min(op.Rows-first, step))
 		if tensor {
-			w.tensorMatVec(t, &arg, 1)
+			w.tensorMatVec(v, &arg, 1)
 		} else {
-			w.floatMatVec(&arg, 1)
+			w.floatMatVec(&op.W, &arg, 1)
 		}
 	}
 	return true
@@ -47,34 +66,44 @@ func (w *work) floatInput(op *device.Linear, rows int) kernels.Matrix {
 }
 
 // floatMatVec launches so many tiles of arg.Rows rows. Only experts have more than one.
-func (w *work) floatMatVec(arg *kernels.MatVec, tiles int) {
-	launch(w, kernels.Variant{Name: "matvec", Type: arg.X.Type, WeightType: arg.W.Type, Experts: arg.Routing.Experts > 0},
-		driver.Shape{Blocks: tiles * ceil(arg.Outputs, kernels.MatVecOutputs), Threads: kernels.MatVecThreads}, arg)
+func (w *work) floatMatVec(m *device.Matrix, arg *kernels.MatVec, tiles int) {
+	v := kernels.Variant{Name: "matvec", Type: arg.X.Type, WeightType: m.Type, Experts: arg.Routing.Experts > 0}
+	shape := driver.Shape{Blocks: tiles * ceil(arg.Outputs, kernels.MatVecOutputs), Threads: kernels.MatVecThreads}
+	if !m.Simple() {
+		v.Name, v.WeightType = "matvec_stored", 0
+		shape = driver.Shape{Blocks: tiles * ceil(arg.Outputs, kernels.StoredOutputs), Threads: kernels.StoredThreads}
+	}
+	launch(w, v, shape, arg)
 }
 
-// tensorType is the type in which matvec_tensor.cu would multiply, if it can.
-func tensorType(op *device.Linear) (dtype.Type, bool) {
-	k := op.W.Cols
-	fits := op.W.Type.Bytes(k)%vectorBytes == 0 && max(k, op.W.Rows) < 1<<30
-	if scaledByRow(op) {
-		return dtype.F16, fits && op.X%vectorBytes == 0 // which codes widen to fastest
-	}
-	aligned := op.X%vectorBytes == 0 || op.Quant.Present() // as it will be once it is expanded
-	return op.Type, fits && aligned && op.Type != dtype.F32 && (op.W.Type == op.Type || !op.W.Type.IsFloat())
+// inRuns reports whether a weight's rows are whole loads, and not too many for 32 bits.
+func inRuns(m *device.Matrix) bool {
+	return (!m.Simple() || m.Type.Bytes(m.Cols)%vectorBytes == 0) && max(m.Cols, m.Rows) < 1<<27
 }
 
-func (w *work) tensorMatVec(t dtype.Type, arg *kernels.MatVec, tiles int) {
-	v := kernels.Variant{
-		Name: "matvec_tensor", Type: t, WeightType: arg.W.Type, InputType: arg.X.Type,
-		Grouped: arg.W.Group != 0, Bands: 1 << bits.Len(uint(arg.Rows-1)/8), Experts: arg.Routing.Experts > 0,
+// tensorVariant is what a kernel on the tensor cores must know of an op, if weight_row.cuh can read its weight.
+func tensorVariant(op *device.Linear) (kernels.Variant, bool) {
+	m := &op.W
+	v := kernels.Variant{Type: op.Type, WeightType: m.Type, Grouped: m.Simple() && m.Group != 0}
+	readable := m.Simple() || withStoredFormat(&v, m)
+	return v, readable && inRuns(m) && op.Type != dtype.F32 && (m.Type == op.Type || !m.Type.IsFloat())
+}
+
+func (w *work) tensorMatVec(v kernels.Variant, arg *kernels.MatVec, tiles int) {
+	v.Name, v.InputType, v.Bands, v.Experts = "matvec_tensor", arg.X.Type, 1<<bits.Len(uint(arg.Rows-1)/8), arg.Routing.Experts > 0
+	outputs, warps, rowBytes := 16, kernels.MatVecWarps, arg.W.RowBytes
+	if codes := arg.Stored.Fields[device.FieldCodes]; v.ScaleType != 0 {
+		rowBytes = int(codes.Size) * codes.Entries
 	}
-	outputs, warps := 16, kernels.MatVecWarps
+	if v.Wide = v.Mins || v.SuperType != 0 || arg.Stored.HighBits.Size != 0; v.Wide {
+		warps = kernels.StoredWarps
+	}
 	if v.Bands > 1 {
 		outputs, warps = 32, kernels.BandedWarps
 	}
 	// Few blocks need many warps to keep memory busy. Many had better be small, so
 	// that they share the card evenly and do not end almost as soon as they start.
-	blocks, lines := tiles*ceil(arg.Outputs, outputs), ceil(arg.W.RowBytes, device.CacheLine)
+	blocks, lines := tiles*ceil(arg.Outputs, outputs), ceil(rowBytes, device.CacheLine)
 	switch sms := w.card.Multiprocessors; {
 	case blocks > 2*sms && lines <= 32:
 		warps = 8

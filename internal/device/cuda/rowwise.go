@@ -19,7 +19,7 @@ func (w *work) embed(op *device.Embed) {
 		return
 	}
 	stored, _ := storedOf(*t)
-	w.dequantize(stored, arg, t.Cols)
+	w.dequantize(&kernels.Dequantize{Src: stored, Embed: *arg, DstStride: t.Cols})
 }
 
 // splitRows deals each row among blocks, of which the last to finish joins the results.

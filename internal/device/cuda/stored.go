@@ -5,7 +5,6 @@ package cuda
 import (
 	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/device"
-	"github.com/weft/weft/internal/device/cuda/driver"
 	"github.com/weft/weft/internal/device/cuda/kernels"
 	"github.com/weft/weft/internal/element"
 )
@@ -19,15 +18,21 @@ func storedOf(m device.Matrix) (s kernels.Stored, bytes int) {
 		}
 		return at
 	}
-	plane := func(t dtype.Type, size, entries int) kernels.Plane {
-		return kernels.Plane{Data: take(m.Rows * entries * size), RowBytes: entries * size, Size: int32(size), Type: t}
+	plane := func(t dtype.Type, size, rows, entries int) kernels.Plane {
+		return kernels.Plane{Data: take(rows * entries * size), Entries: entries, Size: int32(size), Type: t}
 	}
 	s = kernels.Stored{Group: int32(f.Group), Super: int32(f.Super), Phase: int32(m.Phase), Zero: int32(f.Zero)}
+	if f.Group != 0 {
+		s.GroupPhase, s.PerGroup = int32(m.Phase%f.Group), uint32(ceil(8<<32, f.Group))
+	}
+	if f.Super != 0 {
+		s.PerSuper = uint32(ceil(8<<32, f.Super))
+	}
 	// A pack's entry has as many bytes as each of its codes has bits there.
-	s.Fields[device.FieldCodes], s.HighBits = plane(m.Type, bits/4*4, packs), plane(0, bits%4, packs)
+	s.Fields[device.FieldCodes], s.HighBits = plane(m.Type, bits/4*4, m.Rows, packs), plane(0, bits%4, m.Rows, packs)
 	for field := device.FieldScales; field < device.NumFields; field++ {
 		if t := f.TypeOf(field); t != 0 {
-			s.Fields[field] = plane(t, t.Size(), m.Entries(field))
+			s.Fields[field] = plane(t, t.Size(), ceil(m.Rows, kernels.StoredBand)*kernels.StoredBand, m.Entries(field))
 		}
 	}
 	s.Index = take(m.IndexBytes())
@@ -38,45 +43,32 @@ func (w *work) packStored(op *device.Pack) {
 	if op.Rows == 0 || op.Dst.Cols == 0 {
 		return
 	}
-	whole, _ := storedOf(op.Dst)
-	dst := whole.From(op.First)
+	arg := kernels.PackCodes{First: op.First, Rows: op.Rows, Cols: op.Dst.Cols}
+	arg.Dst, _ = storedOf(op.Dst)
 	for field, src := range op.Fields() {
-		if p := dst.Fields[field]; device.Field(field) != device.FieldCodes && p.RowBytes > 0 {
-			w.copyRows(p.Data, *src, op.Rows, p.RowBytes, p.RowBytes)
-		}
+		arg.Fields[field] = *src
 	}
 	if bytes := op.Dst.IndexBytes(); bytes > 0 {
-		w.copyRows(dst.Index, op.Index, 1, bytes, bytes)
+		w.copyRows(arg.Dst.Index, op.Index, 1, bytes, bytes)
 	}
-	launch(w, kernels.Variant{Name: "pack_codes"}, cells(op.Rows, op.Dst.Cols), &kernels.PackCodes{Dst: dst, Codes: op.Codes, Rows: op.Rows, Cols: op.Dst.Cols})
+	launch(w, kernels.Variant{Name: "pack_codes"}, cells(op.Rows, op.Dst.Cols), &arg)
 }
 
-// storedPasses is how many times the weight is read for a few rows at a time, before it is quicker to expand it.
-const storedPasses = 3
-
-func (w *work) storedLinear(op *device.Linear) {
-	if op.Rows > storedPasses*kernels.MatVecRows {
-		stored, _ := storedOf(op.W)
-		w.blockProduct(op, &side{Matrix: inputOf(op), as: op.Type, terms: 1, space: wideInputs},
-			&side{Matrix: kernels.Matrix{Type: op.W.Type}, stored: &stored, as: op.Type, terms: 1, space: wideWeights})
-		return
+// withStoredFormat has a variant know a weight's format, and reports whether weight_row_stored.cuh can read it.
+func withStoredFormat(v *kernels.Variant, m *device.Matrix) bool {
+	// The most that, with a zero point, stays exact in the low bits of a bf16.
+	const maxZero = 64
+	f, narrow, run := m.Format(), element.Of(m.Type).Bits < 8, device.MinGroup
+	if narrow {
+		run *= 2
 	}
-	x, n := w.floatInput(op, op.Rows), op.W.Rows
-	for first := 0; first < op.Rows; first += kernels.MatVecRows {
-		w.storedMatVec(op.W, &kernels.MatVec{
-			Dst: op.Dst.Add(op.DstType.Bytes(first * n)), Bias: op.Bias, X: x.From(first),
-			Outputs: n, Inputs: op.W.Cols, Rows: int32(min(op.Rows-first, kernels.MatVecRows)), DstType: op.DstType,
-		}, 1)
-	}
+	v.ScaleType, v.ZeroType, v.SuperType, v.Mins, v.HalfRuns = f.Scales, f.Zeros, f.SuperScales, f.Mins != 0, (f.Group|m.Phase)%run != 0
+	inRuns := m.Cols%run == 0 && m.Phase%device.MinGroup == 0 && (f.Super == 0 || (f.Super|m.Phase)%run == 0)
+	// Its places in a plane have 32 bits, and it divides by multiplying.
+	small := max(m.Rows+kernels.StoredBand, f.Period()/8)*((m.Phase+m.Cols)/8+2) < 1<<32
+	return f.IndexedGroups == 0 && inRuns && small && (!narrow || f.Zeros != dtype.I8 && f.Zero >= 0 && f.Zero <= maxZero)
 }
 
-// storedMatVec is as [work.floatMatVec].
-func (w *work) storedMatVec(m device.Matrix, arg *kernels.MatVec, tiles int) {
-	stored, _ := storedOf(m)
-	launch(w, kernels.Variant{Name: "matvec_stored", Type: arg.X.Type, Experts: arg.Routing.Experts > 0},
-		driver.Shape{Blocks: tiles * ceil(arg.Outputs, kernels.StoredOutputs), Threads: kernels.StoredThreads}, &kernels.MatVecStored{Product: *arg, W: stored})
-}
-
-func (w *work) dequantize(src kernels.Stored, arg *kernels.Embed, dstStride int) {
-	launch(w, kernels.Variant{Name: "dequantize"}, cells(arg.Count, max(arg.Cols, 1)), &kernels.Dequantize{Src: src, Embed: *arg, DstStride: dstStride})
+func (w *work) dequantize(arg *kernels.Dequantize) {
+	launch(w, kernels.Variant{Name: "dequantize"}, cells(arg.Embed.Count, max(arg.Embed.Cols, 1)), arg)
 }

@@ -88,6 +88,14 @@ func testStoredLinear(s *suite) {
 			s.checkExactProduct(p, []int{32, 7}[i/2%2])
 		}
 	})
+	// Sizes that take each tile of a GPU, and more than one of them each way.
+	for i, name := range slices.Sorted(maps.Keys(WeightFormats)) {
+		s.try(name+" in tiles", func() {
+			rows := []int{60, 100, 150, 210}[i%4]
+			p, _ := s.storedProduct(1+i%2+i/2%4*3, WeightFormats[name], cut{256, 1344, 1536}, 1, rows, []int{131, 10, 21, 7}[i%4])
+			s.checkQuantProduct(p, 2, rows)
+		})
+	}
 }
 
 func testStoredEmbed(s *suite) {
@@ -99,13 +107,17 @@ func testStoredEmbed(s *suite) {
 
 // Of three experts the first gets one token, the second none, and the last the rest.
 func testStoredExperts(s *suite) {
-	const experts, tokens, n = 3, 9, 17
+	const experts, n = 3, 17
 	s.eachStored(func(i int, f device.Format, c cut) {
 		if i%2 == 0 {
 			return
 		}
+		tokens := []int{9, 45}[i/2%2]
 		p, stack := s.storedProduct(i/2, f, c, experts, tokens, n)
-		chosen, order := []int{2, 2, 2, 0, 2, 2, 2, 2, 2}, []int{3, 0, 1, 2, 4, 5, 6, 7, 8}
+		chosen, order := slices.Repeat([]int{2}, tokens), []int{3, 0, 1, 2}
+		for chosen[3] = 0; len(order) < tokens; {
+			order = append(order, len(order))
+		}
 		all, want := withBias(p.reference(s.cpu), p.bias, p.k), []estimate{}
 		for token, expert := range chosen {
 			want = append(want, all[(token*experts+expert)*n:][:n]...)

@@ -27,6 +27,9 @@ const (
 
 	HopperThreads      = 384 // in a block of prefill_hopper.cu
 	HopperBarrierBytes = 128
+	HopperOutputs      = 128 // in a block of matmul_hopper.cu, which has two threads for each
+	HopperStep         = 128 // the inputs that it takes at a time
+	ArrangeThreads     = 128
 
 	NucleusThreads = 512
 	AdjustThreads  = 1024
@@ -143,7 +146,7 @@ type Sample struct {
 	Split              Split
 }
 
-// MatVec is the argument of matvec.cu, matvec_tensor.cu and matmul_experts.cu.
+// MatVec is the argument of every product with a weight, and of arrange.cu.
 type MatVec struct {
 	Dst, Bias       device.Ptr
 	X, W            Matrix
@@ -151,4 +154,8 @@ type MatVec struct {
 	Rows            int32
 	DstType         dtype.Type
 	Routing         Routing // with EXPERTS, which does not read Rows
+	Stored          Stored  // in place of W, if the weight is not simple
+
+	Tiles  device.Ptr // X, as arrange.cu leaves it for matmul_hopper.cu
+	Splits int32      // of the inputs, among that kernel's blocks
 }

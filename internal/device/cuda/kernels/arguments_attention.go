@@ -30,10 +30,10 @@ type Attention struct {
 	TableStride                                  int
 	Tokens, Runs                                 int32
 
-	Dst, LogSumExp, Q           device.Ptr
-	RowHeads                    int32 // in a row of Q, where K and V follow for rotate.cuh
-	Heads, Group, Phase, Window int32
-	Scale, SoftCap              float32
+	Dst, LogSumExp, Q            device.Ptr
+	RowHeads                     int32 // in a row of Q, where K and V follow for rotate.cuh
+	Heads, Group, Phase, Window  int32
+	Scale, SoftCap, ScaleOverCap float32
 
 	K, V         device.Ptr // for store.cu
 	QNorm, KNorm device.Ptr // for rotate.cuh

@@ -7,18 +7,21 @@ import (
 	"github.com/weft/weft/internal/device"
 )
 
-// Sizes that matvec_stored.cu and its launch must agree on.
+// Sizes that a kernel and its launch must agree on.
 const (
-	StoredThreads = 128
-	StoredOutputs = 8 // of a block
+	StoredThreads = 128 // in a block of matvec_stored.cu
+	StoredOutputs = 8   // of that block
+	StoredWarps   = 16  // in a block of matvec_tensor.cu at most, if a format's fields need twice the registers
+	StoredBand    = 16  // rows
 )
 
-// A Plane has a row of entries for each of a weight's.
+// A Plane has a row of entries for each of a weight's. Those of codes lie row after row. The others
+// are in bands of [StoredBand] rows, which a warp reads together: each row's first entry, then each row's second.
 type Plane struct {
-	Data     device.Ptr // or zero, if the format lacks them
-	RowBytes int
-	Size     int32 // of an entry
-	Type     dtype.Type
+	Data    device.Ptr // or zero, if the format lacks them
+	Entries int        // in a row
+	Size    int32      // of an entry
+	Type    dtype.Type
 }
 
 // Stored is a weight in any [device.Format]. Its codes are in whole packs of 8, and those of under
@@ -28,34 +31,21 @@ type Stored struct {
 	HighBits                  Plane
 	Index                     device.Ptr
 	Group, Super, Phase, Zero int32
-}
-
-// From is the weight without so many of its first rows.
-func (m Stored) From(row int) Stored {
-	skip := func(p *Plane) { p.Data = p.Data.Add(row * p.RowBytes) }
-	for i := range m.Fields {
-		skip(&m.Fields[i])
-	}
-	skip(&m.HighBits)
-	return m
+	GroupPhase                int32 // the part of Phase that is within a group
+	// PerGroup and PerSuper are 2^32 over the packs in each, rounded up, or 0 for a whole row.
+	PerGroup, PerSuper uint32
 }
 
 // PackCodes is the argument of pack_codes.cu.
 type PackCodes struct {
-	Dst        Stored
-	Codes      device.Ptr
-	Rows, Cols int
+	Dst               Stored
+	Fields            [device.NumFields]device.Ptr
+	First, Rows, Cols int
 }
 
-// Dequantize is the argument of dequantize.cu. Without Tokens it takes the first Count rows.
+// Dequantize is the argument of dequantize.cu. Without Tokens it takes Count rows from First on.
 type Dequantize struct {
-	Src       Stored
-	Embed     Embed // but for its Table
-	DstStride int
-}
-
-// MatVecStored is the argument of matvec_stored.cu.
-type MatVecStored struct {
-	Product MatVec // but for its W
-	W       Stored
+	Src              Stored
+	Embed            Embed // but for its Table
+	First, DstStride int
 }

@@ -43,7 +43,8 @@ var constants = map[string]int{
 	"MATVEC_WARPS": MatVecWarps, "BANDED_WARPS": BandedWarps,
 	"EXPERT_TILE": ExpertTile, "EXPERT_THREADS": ExpertThreads, "CHOOSE_THREADS": ChooseThreads,
 
-	"STORED_THREADS": StoredThreads, "STORED_OUTPUTS": StoredOutputs,
+	"STORED_THREADS": StoredThreads, "STORED_OUTPUTS": StoredOutputs, "STORED_WARPS": StoredWarps, "STORED_BAND": StoredBand,
+	"NUM_FIELDS":  int(device.NumFields),
 	"FIELD_CODES": int(device.FieldCodes), "FIELD_SCALES": int(device.FieldScales), "FIELD_ZEROS": int(device.FieldZeros),
 	"FIELD_MINS": int(device.FieldMins), "FIELD_SUPER_SCALES": int(device.FieldSuperScales), "FIELD_SUPER_MINS": int(device.FieldSuperMins),
 
@@ -54,6 +55,7 @@ var constants = map[string]int{
 	"WARP_COLUMNS": WarpColumns, "WIDE_HEADS": WideHeads, "WIDE_PAGES": WidePages,
 	"SPLIT_PAGES": SplitPages, "PREFILL_ROWS": PrefillRows, "PREFILL_THREADS": PrefillThreads, "PARTIAL_BYTES": PartialBytes,
 	"HOPPER_THREADS": HopperThreads, "HOPPER_BARRIER_BYTES": HopperBarrierBytes,
+	"HOPPER_OUTPUTS": HopperOutputs, "HOPPER_STEP": HopperStep, "ARRANGE_THREADS": ArrangeThreads,
 }
 
 // structs lists each type after those that it holds.
@@ -63,8 +65,8 @@ var structs = []reflect.Type{
 	reflect.TypeFor[Copy](), reflect.TypeFor[Matrix](),
 	reflect.TypeFor[Routing](), reflect.TypeFor[Choose](), reflect.TypeFor[device.Activate](), reflect.TypeFor[SumExperts](),
 	reflect.TypeFor[Shuffle](), reflect.TypeFor[Expand](), reflect.TypeFor[Conclude](), reflect.TypeFor[Embed](),
-	reflect.TypeFor[ArgMax](), reflect.TypeFor[MatVec](), reflect.TypeFor[Rotation](), reflect.TypeFor[Rope](),
-	reflect.TypeFor[Plane](), reflect.TypeFor[Stored](), reflect.TypeFor[PackCodes](), reflect.TypeFor[Dequantize](), reflect.TypeFor[MatVecStored](),
+	reflect.TypeFor[ArgMax](), reflect.TypeFor[Rotation](), reflect.TypeFor[Rope](),
+	reflect.TypeFor[Plane](), reflect.TypeFor[Stored](), reflect.TypeFor[PackCodes](), reflect.TypeFor[Dequantize](), reflect.TypeFor[MatVec](),
 	reflect.TypeFor[device.HeadSquares](), reflect.TypeFor[Attention](),
 	reflect.TypeFor[device.Sampling](), reflect.TypeFor[Sample](),
 	reflect.TypeFor[device.Words](), reflect.TypeFor[device.Adjustment](), reflect.TypeFor[device.Adjust](),
@@ -105,7 +107,7 @@ func declareFunctions(b *strings.Builder, prefix string, table []device.Function
 }
 
 var scalars = map[reflect.Kind]string{
-	reflect.Bool: "bool", reflect.Uint8: "u8", reflect.Uint16: "u16", reflect.Int32: "int", reflect.Int: "i64", reflect.Uint64: "u64",
+	reflect.Bool: "bool", reflect.Uint8: "u8", reflect.Uint16: "u16", reflect.Uint32: "u32", reflect.Int32: "int", reflect.Int: "i64", reflect.Uint64: "u64",
 	reflect.Float32: "float", reflect.Float64: "double",
 }
 

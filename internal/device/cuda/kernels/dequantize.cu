@@ -13,6 +13,6 @@ extern "C" __global__ void dequantize(const __grid_constant__ Dequantize d) {
   i64 row = p.tokens ? global<int>(p.tokens)[c.row] - p.first : c.row;
   int count = packCount(c.column, p.cols);
   float v[8] = {};
-  if (row >= 0 && row < p.rows && count > 0) StoredRow{d.src, 0, row}.read(c.column, p.cols, v);
+  if (row >= 0 && row < p.rows && count > 0) StoredRow{d.src, 0, d.first + row}.read(c.column, p.cols, v);
   writePack(p.dstType, p.dst, c.row * d.dstStride + c.column, count, v);
 }

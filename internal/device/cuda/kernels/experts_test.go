@@ -7,7 +7,7 @@ import (
 	"github.com/weft/weft/internal/device"
 )
 
-// expertVariants has each path of a mixture's kernels.
+// expertVariants has each path of a mixture's kernels, and of those for stored formats.
 func expertVariants() []Variant {
 	all := []Variant{{Name: "choose"}}
 	for _, t := range device.Floats {
@@ -23,6 +23,22 @@ func expertVariants() []Variant {
 		all = append(all, v)
 		v.Name, v.InputType, v.Bands = "matvec_tensor", v.Type, 1
 		all = append(all, v)
+		for _, v.Name = range []string{"arrange", "matmul_hopper"} {
+			v.Bands, v.Stages = 4<<(len(all)%3), 4
+			all = append(all, v)
+		}
+	}
+	for i, v := range []Variant{
+		{WeightType: dtype.U4, ScaleType: dtype.BF16, ZeroType: dtype.U4}, {WeightType: dtype.I8, ScaleType: dtype.F16, ZeroType: dtype.I8},
+		{WeightType: dtype.U4, ScaleType: dtype.F16}, {WeightType: dtype.U5, ScaleType: dtype.I8, SuperType: dtype.F16, Mins: true},
+		{WeightType: dtype.U6, ScaleType: dtype.I8, SuperType: dtype.F16, HalfRuns: true},
+		{WeightType: dtype.FP4E2M1, ScaleType: dtype.FP8E4M3, SuperType: dtype.F32, HalfRuns: true},
+	} {
+		v.Type = []dtype.Type{dtype.BF16, dtype.F16}[i%2]
+		tiled := v
+		v.Name, v.InputType, v.Bands = "matvec_tensor", v.Type, 1<<(i%3)
+		tiled.Name, tiled.Bands, tiled.Stages = "matmul_hopper", 8+i%3*8, 4
+		all = append(all, v, tiled)
 	}
 	return all
 }

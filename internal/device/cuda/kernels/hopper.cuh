@@ -1,6 +1,7 @@
 // What only sm_90a has: products by a warpgroup of four warps, which read shared memory
 // and run behind the threads that ask for them, and the barriers and copies that feed those.
 #pragma once
+#include "atom.cuh"
 #include "pack.cuh"
 
 constexpr int WARPGROUP = 128;
@@ -70,8 +71,7 @@ template <int STAGES> struct Ring {
   }
 };
 
-// A matrix in shared memory, made of the atoms that page.cuh describes. Those of each 8
-// rows are a stride after the last's.
+// A matrix in shared memory. The atoms of each 8 rows are a stride after the last's.
 struct Atoms {
   u32 start, stride;  // in vectors
 
@@ -94,29 +94,35 @@ INLINE void commitProducts() { asm volatile("wgmma.commit_group.sync.aligned;" :
 template <int PENDING> INLINE void awaitProducts() { asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory"); }
 
 #define SUMS_8(i) "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3]), "+f"(d[i + 4]), "+f"(d[i + 5]), "+f"(d[i + 6]), "+f"(d[i + 7])
-#define SUMS_32(i) SUMS_8(i), SUMS_8(i + 8), SUMS_8(i + 16), SUMS_8(i + 24)
-#define NAMES_32 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
+#define SUMS_16(i) SUMS_8(i), SUMS_8(i + 8)
+#define SUMS_32(i) SUMS_16(i), SUMS_16(i + 16)
+#define SUMS_64(i) SUMS_32(i), SUMS_32(i + 32)
+#define NAMES_16 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15"
+#define NAMES_32 NAMES_16 ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
 #define NAMES_64 NAMES_32 ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
-#define WGMMA(type, inputs32, inputs64, ...)                                                                                      \
-  if constexpr (N == 64)                                                                                                          \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32." type "." type " {" NAMES_32 "}, " inputs32 : SUMS_32(0) : __VA_ARGS__); \
-  else                                                                                                                            \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n128k16.f32." type "." type " {" NAMES_64 "}, " inputs64 : SUMS_32(0), SUMS_32(32) : __VA_ARGS__)
-#define WGMMA_OF_TYPE(...)            \
-  static_assert(N == 64 || N == 128); \
-  if constexpr (T == BF16) {          \
-    WGMMA("bf16", __VA_ARGS__);       \
-  } else {                            \
-    WGMMA("f16", __VA_ARGS__);        \
-  }
+#define WGMMA_IN(type, columns, sums, operands, ...) \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32." type "." type " {" NAMES_##sums "}, " operands : SUMS_##sums(0) : __VA_ARGS__)
+#define WGMMA(...)                                        \
+  do {                                                    \
+    if constexpr (T == BF16) WGMMA_IN("bf16", __VA_ARGS__); \
+    else WGMMA_IN("f16", __VA_ARGS__);                    \
+  } while (false)
 
 // These make d the product of 64×16 by the transpose of N×16, or add it. Lane 4g+t of warp w has
 // rows 16w+g and 16w+g+8 of it: their columns 8n+2t and 8n+2t+1 are d[4n] to d[4n+3].
 template <int T, int N, int ADD> INLINE void multiply(float* d, u64 a, u64 b) {
-  WGMMA_OF_TYPE("%32, %33, %34, 1, 1, 0, 0;", "%64, %65, %66, 1, 1, 0, 0;", "l"(a), "l"(b), "n"(ADD))
+  static_assert(N == 64 || N == 128);
+  if constexpr (N == 64) WGMMA(64, 32, "%32, %33, %34, 1, 1, 0, 0;", "l"(a), "l"(b), "n"(ADD));
+  else WGMMA(128, 64, "%64, %65, %66, 1, 1, 0, 0;", "l"(a), "l"(b), "n"(ADD));
 }
 
-// The first matrix is in registers, which lie as 16 columns of a result do.
-template <int T, int N> INLINE void multiplyAdd(float* d, const u32* a, u64 b) {
-  WGMMA_OF_TYPE("{%32,%33,%34,%35}, %36, 1, 1, 1, 0;", "{%64,%65,%66,%67}, %68, 1, 1, 1, 0;", "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b))
+// The first matrix is in registers, which lie as 16 columns of a result do. The second's begin so many bytes on.
+template <int T, int N> INLINE void multiplyAdd(float* d, const u32* a, Atoms b, u32 bytes) {
+  static_assert(N % 32 == 0);
+  constexpr int TAKEN = N >= 128 ? 128 : N >= 64 ? 64 : 32;
+#define INPUTS "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b.at(bytes))
+  if constexpr (TAKEN == 128) WGMMA(128, 64, "{%64,%65,%66,%67}, %68, 1, 1, 1, 0;", INPUTS);
+  else if constexpr (TAKEN == 64) WGMMA(64, 32, "{%32,%33,%34,%35}, %36, 1, 1, 1, 0;", INPUTS);
+  else WGMMA(32, 16, "{%16,%17,%18,%19}, %20, 1, 1, 1, 0;", INPUTS);
+  if constexpr (N > TAKEN) multiplyAdd<T, N - TAKEN>(d + TAKEN / 2, a, b, bytes + TAKEN / 8 * 16 * b.stride);
 }

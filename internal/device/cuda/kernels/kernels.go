@@ -41,13 +41,18 @@ type Variant struct {
 	Experts   bool       // EXPERTS: a product's rows are choices, each with its expert's weight
 	Strided   bool       // STRIDED: the elements of a line are not adjacent
 
+	// The format of a [Stored] weight, for the kernels that must know it.
+	ScaleType, ZeroType, SuperType dtype.Type // SCALE_TYPE, ZERO_TYPE, SUPER_TYPE
+	Mins                           bool       // MINS
+	HalfRuns                       bool       // HALF_RUNS: a load of codes spans two groups
+
 	// A move kernel holds only the paths that its moves take, which keeps it
 	// quick to compile and within its registers. None changes a result.
 	Sources   uint32 // SOURCES: a bit for each type that is decoded in packs
 	Codes     bool   // CODES: a destination in packs is of codes
 	Lean      bool   // LEAN: it has only the stages, functions or kind of attention that most models use
 	Aligned   bool   // ALIGNED: rows can be moved in vectors
-	Wide      bool   // WIDE: rows do not fit in registers, a grouped product has large tiles, or heads exceed MAX_HEAD_DIM
+	Wide      bool   // WIDE: rows do not fit in registers, a product has large tiles or many fields, or heads exceed MAX_HEAD_DIM
 	Irregular bool   // IRREGULAR: a move without rows has runs, or converts more than whole vectors
 	Blocks    bool   // BLOCKS: a move has a codec
 	HostHeap  bool   // HOST_HEAP: a collective's heaps are across the bus
@@ -80,6 +85,11 @@ const variantSource = `#define TYPE %d
 #define BLOCKS %t
 #define HOST_HEAP %t
 #define EXPERTS %t
+#define SCALE_TYPE %d
+#define ZERO_TYPE %d
+#define SUPER_TYPE %d
+#define MINS %t
+#define HALF_RUNS %t
 #include "%s.cu"
 `
 
@@ -125,7 +135,8 @@ func (c *Compiler) Cubin(v Variant, architecture int) ([]byte, error) {
 func (c *Compiler) build(t target) ([]byte, error) {
 	source := nvrtc.File{Name: "variant.cu", Text: fmt.Sprintf(
 		variantSource, t.Type, t.WeightType, t.HeadDim, t.ValueDim, t.Latent, t.NonCausal, t.TilePages, t.Stages, t.InputType, t.Bands,
-		t.Grouped, t.Strided, t.Sources, t.Codes, t.Lean, t.Aligned, t.Wide, t.Irregular, t.Blocks, t.HostHeap, t.Experts, t.Name)}
+		t.Grouped, t.Strided, t.Sources, t.Codes, t.Lean, t.Aligned, t.Wide, t.Irregular, t.Blocks, t.HostHeap, t.Experts,
+		t.ScaleType, t.ZeroType, t.SuperType, t.Mins, t.HalfRuns, t.Name)}
 	stem := t.Name
 	if t.Source != "" {
 		source, stem = nvrtc.File{Name: "custom.cu", Text: device.CustomPrelude + t.Source}, "custom"

@@ -6,10 +6,12 @@
 #include "part.cuh"
 #include "scale.cuh"
 
-constexpr int STORED = WEIGHT_TYPE == FP4E2M1 ? SHUFFLED_FP4 : WEIGHT_TYPE;
+// What a load of weights is decoded as. Unsigned codes come in the nibbles of FP4.
+constexpr bool UNSIGNED_CODES = WEIGHT_TYPE == U4 || WEIGHT_TYPE == U5 || WEIGHT_TYPE == U6;
+constexpr int STORED = UNSIGNED_CODES ? FP4E2M1 : WEIGHT_TYPE == FP4E2M1 && !SCALE_TYPE ? SHUFFLED_FP4 : WEIGHT_TYPE;
 
 // A thread takes this many neighbouring inputs at a time: one load of weights.
-constexpr int RUN = WEIGHT_TYPE == F32 ? 8 : 128 / BITS_OF<WEIGHT_TYPE>;
+constexpr int RUN = WEIGHT_TYPE == F32 ? 8 : 128 / BITS_OF<STORED>;
 
 // A weight is read once per step. Marking it the first to evict leaves the
 // caches to activations, KV pages and code. The load is not the read-only kind,

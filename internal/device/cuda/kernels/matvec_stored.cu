@@ -5,8 +5,7 @@
 
 constexpr int OUTPUTS = STORED_OUTPUTS * 32 / STORED_THREADS, RUN = 16;
 
-extern "C" __global__ __launch_bounds__(STORED_THREADS, 4) void matvec_stored(const __grid_constant__ MatVecStored s) {
-  const MatVec& p = s.product;
+extern "C" __global__ __launch_bounds__(STORED_THREADS, 4) void matvec_stored(const __grid_constant__ MatVec p) {
   admitNext();
   awaitPrevious();
   Part<MATVEC_ROWS, STORED_OUTPUTS> own(p);
@@ -15,7 +14,7 @@ extern "C" __global__ __launch_bounds__(STORED_THREADS, 4) void matvec_stored(co
   float sum[MATVEC_ROWS][OUTPUTS] = {};
   ROLLED for (u32 k = RUN * laneIndex(); k < p.inputs; k += 32 * RUN) {
     float w[OUTPUTS][RUN];
-    UNROLL for (int o = 0; o < OUTPUTS; o++) StoredRow{s.w, own.tile.group * p.routing.stride, min(first + o, p.outputs - 1)}.read(k, p.inputs, w[o]);
+    UNROLL for (int o = 0; o < OUTPUTS; o++) StoredRow{p.stored, own.offset(), min(first + o, p.outputs - 1)}.read(k, p.inputs, w[o]);
     UNROLL for (int row = 0; row < MATVEC_ROWS; row++) {
       if (row >= own.rows()) break;
       UNROLL for (int part = 0; part < RUN; part += 8) {

@@ -6,6 +6,7 @@
 // otherwise the width for which the tensor-core kernels are built. Then VALUE_DIM
 // is that of the values, or 0 if they are like the keys and apart from them.
 #pragma once
+#include "atom.cuh"
 #include "pack.cuh"
 
 static_assert(PAGE_TOKENS == 32, "a page has a position for each lane");
@@ -20,12 +21,7 @@ INLINE int valueDim(const Attention& p) { return SAME_WIDTHS ? headDim(p) : VALU
 INLINE bool isLatent(const Attention& p) { return HEAD_DIM ? LATENT : !LEAN && p.latent; }
 INLINE bool wantsLogSumExp(const Attention& p) { return !LEAN && p.logSumExp; }
 
-// For the tensor cores a page is made of atoms, which have 8 rows of 4 vectors. Those of keys
-// have a position in a row, and those of values a column. Each row has its vectors in the
-// order that spreads them over the banks of shared memory, which is what Hopper's products read.
-constexpr int ATOM_BYTES = 512;
-
-INLINE u32 swizzled(u32 row, u32 vector) { return vector ^ row % 8 / 2; }
+// For the tensor cores a page is made of atoms. Those of keys have a position in a row, and those of values a column.
 INLINE u32 inAtom(u32 row, u32 i) { return row % 8 * 32 + swizzled(row, i / 8) * 8 + i % 8; }
 
 INLINE int keyIndex(u32 position, u32 d) {
@@ -92,7 +88,7 @@ INLINE float fastExp2(float x) {
   return x;
 }
 
-INLINE float cappedScore(const Attention& p, float dot) { return p.softCap * tanhf(dot * (p.scale / p.softCap)) * LOG2_E; }
+INLINE float cappedScore(const Attention& p, float dot) { return p.softCap * tanhf(dot * p.scaleOverCap) * LOG2_E; }
 
 INLINE void writeLogSumExp(const Attention& p, i64 token, int head, float top, float weights) {
   global<float>(p.logSumExp)[token * p.heads + head] = (top + log2f(weights)) / LOG2_E;

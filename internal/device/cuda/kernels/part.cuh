@@ -21,8 +21,9 @@ template <int HEIGHT, int OUTPUTS> struct Part {
   INLINE u32 choice(int row) const { return global<u32>(p.routing.order)[tile.row + row]; }
   template <class Row> INLINE Row inputRow(Row row) const { return EXPERTS ? choice(row) / (u32)p.routing.fanout : row; }
   INLINE int outputRow(int row) const { return EXPERTS ? choice(row) : row; }
-  INLINE const char* weights() const { return p.w.data + tile.group * p.routing.stride; }
-  INLINE const char* scales() const { return p.w.scales + tile.group * p.routing.stride; }
+  INLINE i64 offset() const { return tile.group * p.routing.stride; }
+  INLINE const char* weights() const { return p.w.data + offset(); }
+  INLINE const char* scales() const { return p.w.scales + offset(); }
   INLINE float bias(i64 output) const { return global<float>(p.bias)[tile.group * p.outputs + output]; }
 
   INLINE void write(int row, i64 output, float sum) const {

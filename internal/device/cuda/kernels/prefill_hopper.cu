@@ -6,7 +6,7 @@
 
 constexpr int KEYS = TILE_PAGES * PAGE_TOKENS, STAGES = TILE_STAGES;
 constexpr int KEY_VECTORS = PAGE_TOKENS * HEAD_DIM / 8, VALUE_VECTORS = PAGE_TOKENS * VALUE_WIDTH / 8;
-static_assert(PREFILL_ROWS == 2 * 64 && HOPPER_THREADS == 3 * WARPGROUP && VALUE_WIDTH % 64 == 0);
+static_assert(PREFILL_ROWS == 2 * 64 && HOPPER_THREADS == 3 * WARPGROUP);
 
 // Each is the first of two named barriers, one for each half of the queries.
 constexpr int TURN = 1, QUERIES_LOADED = 3;
@@ -109,11 +109,7 @@ struct Queries {
     Atoms values(s.values[tile % STAGES], ATOM_BYTES);
     s.valueRing.await(tile);
     beginProducts();
-    UNROLL for (int k = 0; k < KEYS / 16; k++) {
-      auto from = [&](int column) { return values.at(k / 2 * 16 * VALUE_VECTORS + k % 2 * 32 + column / 8 * ATOM_BYTES); };
-      UNROLL for (int column = 0; column + 128 <= VALUE_WIDTH; column += 128) multiplyAdd<TYPE, 128>(sums + column / 2, shares + 4 * k, from(column));
-      if constexpr (VALUE_WIDTH % 128 != 0) multiplyAdd<TYPE, 64>(sums + (VALUE_WIDTH - 64) / 2, shares + 4 * k, from(VALUE_WIDTH - 64));
-    }
+    UNROLL for (int k = 0; k < KEYS / 16; k++) multiplyAdd<TYPE, VALUE_WIDTH>(sums, shares + 4 * k, values, k / 2 * 16 * VALUE_VECTORS + k % 2 * 32);
     commitProducts();
   }
 
