@@ -174,7 +174,7 @@ func TestTheCacheExpandsUnderAStream(t *testing.T) {
 		for i := 0; m.Stats().CacheAllocated == initial; {
 			stream := start(t.Context(), t, m, want.greedy())
 			var fillers []*models.Stream
-			for ; len(fillers) < 256; i++ { // each takes a page
+			for ; len(fillers) < initial/32/4; i++ { // each takes a page, so the cache doubles only once
 				fillers = append(fillers, start(t.Context(), t, m, models.Request{IDs: []int{i % 250, i / 250}, MaxTokens: 1}))
 			}
 			for _, filler := range fillers {

@@ -62,7 +62,7 @@ func BenchmarkLinear(b *testing.B) {
 			continue // its index cannot be made up
 		}
 		for _, q := range inputs {
-			for _, rows := range []int{1, 8, 16, 17, 32, 64, 128, 256, 768, 769, 2048} {
+			for _, rows := range []int{1, 8, 16, 32, 64, 128, 256, 768, 1536, 2048} {
 				b.Run(fmt.Sprintf("%s/%v/%d", name, cmp.Or(q.Codes, dtype.BF16), rows), func(b *testing.B) { benchmarkLayer(b, f, q, rows) })
 			}
 		}

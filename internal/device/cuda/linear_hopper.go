@@ -11,7 +11,7 @@ import (
 
 const (
 	// Beyond hopperRows, it is quicker to expand a weight for cuBLASLt.
-	hopperRows = 768
+	hopperRows = 1536
 	// tilesBytes is the most scratch space that arranged inputs may take.
 	tilesBytes = 512 << 20
 	maxHeight  = 192
@@ -28,7 +28,7 @@ func tileHeight(rows int) int {
 // hopperLinear multiplies by a weight's codes with no copy of its values, if it can.
 func (w *work) hopperLinear(op *device.Linear) bool {
 	v, tensor := tensorVariant(op)
-	if !tensor || op.W.Type.IsFloat() || op.Rows > hopperRows {
+	if !tensor || op.Rows > hopperRows {
 		return false
 	}
 	height := tileHeight(ceil(op.Rows, ceil(op.Rows, maxHeight)))
@@ -38,7 +38,7 @@ func (w *work) hopperLinear(op *device.Linear) bool {
 // hopperProduct runs matmul_hopper.cu on so many tiles of rows, if it can.
 func (w *work) hopperProduct(v kernels.Variant, arg *kernels.MatVec, height, tiles int) bool {
 	steps, stepBytes := ceil(arg.Inputs, kernels.HopperStep), v.Type.Bytes(height*kernels.HopperStep)
-	if !w.hopper() || tiles*steps*stepBytes > tilesBytes {
+	if !w.hopper() || v.WeightType.IsFloat() || tiles*steps*stepBytes > tilesBytes {
 		return false
 	}
 	v.Bands, v.Experts = height/8, arg.Routing.Experts > 0

@@ -24,8 +24,9 @@ func expertVariants() []Variant {
 		v.Name, v.InputType, v.Bands = "matvec_tensor", v.Type, 1
 		all = append(all, v)
 		for _, v.Name = range []string{"arrange", "matmul_hopper"} {
-			v.Bands, v.Stages = 4<<(len(all)%3), 4
-			all = append(all, v)
+			if v.Bands, v.Stages = 4<<(len(all)%3), 4; !v.WeightType.IsFloat() {
+				all = append(all, v)
+			}
 		}
 	}
 	for i, v := range []Variant{

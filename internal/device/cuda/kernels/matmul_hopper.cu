@@ -1,6 +1,6 @@
-// X·Wᵀ on Hopper, for a tile of rows that arrange.cu has made. The weight is the first matrix
-// of each product: it goes straight from memory to registers, and widens there. A block has two
-// warpgroups of 64 outputs, so that one widens while the other multiplies.
+// X·Wᵀ on Hopper, for a weight of codes and a tile of rows that arrange.cu has made. The weight
+// is the first matrix of each product: it goes straight from memory to registers, and widens there.
+// A block has two warpgroups of 64 outputs, so that one widens while the other multiplies.
 //
 // With several splits, each sums a range of the inputs into a result of its own.
 #include "hopper.cuh"
@@ -10,7 +10,7 @@
 constexpr int STAGES = TILE_STAGES, AHEAD = STAGES - 2, STRIPS = HOPPER_STEP / STRIP, WARPS = HOPPER_OUTPUTS / 16;
 // Small tiles leave room for a second block, so each needs half as many strips on their way.
 // The largest leave few registers for a format's fields.
-constexpr int RESIDENT = HEIGHT > 64 ? 1 : 2, LOADS = STRIPS > 2 ? 2 * STRIPS / RESIDENT : HEIGHT > 128 && SCALE_TYPE ? 2 : 4 / RESIDENT;
+constexpr int RESIDENT = HEIGHT > 64 ? 1 : 2, LOADS = HEIGHT > 128 && SCALE_TYPE ? 2 : 4 / RESIDENT;
 
 struct Shared {
   uint4 x[STAGES][STEP_BYTES / 16];
@@ -83,8 +83,6 @@ extern "C" __global__ __launch_bounds__(32 * WARPS, RESIDENT) void matmul_hopper
           a[8 * chunk + r] = w.x, a[8 * chunk + 2 + r] = w.y, a[8 * chunk + 4 + r] = w.z, a[8 * chunk + 6 + r] = w.w;
         }
       }
-      // Floats would only be moved into place, which the assembler does between products, waiting for each. It cannot see that this is 0.
-      UNROLL for (int i = 0; !IS_CODE<STORED> && i < 8 * CHUNKS; i++) a[i] ^= p.splits >> 31;
       Atoms x(s.x[step % STAGES], BAND_BYTES);
       pin(a), pin(sums);
       s.ring.await(step);
