@@ -77,6 +77,7 @@ func Write[T dtype.Element](t *Tensor, values []T) {
 	c := writable("tensor.Write", t)
 	checkValues("tensor.Write", c, values, c.Shape)
 	c.Fill(core.NewHost(c.Type, c.Shape, core.Bytes(values)))
+	c.Written()
 }
 
 // WriteLocal replaces this rank's values, as [FromLocal] takes them.
@@ -84,6 +85,7 @@ func WriteLocal[T dtype.Element](t *Tensor, values []T) {
 	c := writable("tensor.WriteLocal", t)
 	checkValues("tensor.WriteLocal", c, values, c.Local)
 	c.Upload(0, core.Bytes(values))
+	c.Written()
 }
 
 func writable(op string, t *Tensor) *core.Tensor {

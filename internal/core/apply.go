@@ -71,6 +71,12 @@ func (r *Rank) Apply(op string, p Primitive, inputs ...*Tensor) (results [MaxRes
 	if r.Observer != nil {
 		r.Observer(p, e.In, e.Out)
 	}
+	if r.tape != nil {
+		r.tape.record(op, p, e)
+	}
+	for _, i := range s.overwritten {
+		s.In[i].Written()
+	}
 	if s.repeatable && len(s.copies)+len(e.scratch) == 0 {
 		r.last.remember(p, e)
 	}
@@ -133,9 +139,9 @@ func (l *repetition) remember(p Primitive, e *Emitter) {
 }
 
 // run queues the ops again, unless a tensor has been freed or has moved, or a capture
-// must know of it.
+// or a tape must know of it.
 func (l *repetition) run(r *Rank, inputs []*Tensor) bool {
-	if len(inputs) != len(l.inputs) || r.recording != nil || r.Observer != nil {
+	if len(inputs) != len(l.inputs) || r.recording != nil || r.Observer != nil || r.tape != nil || l.result.AfterWrite != nil {
 		return false
 	}
 	if s := l.result.store; s != nil && len(s.users) > 1 && slices.Equal(inputs, l.inputs) {

@@ -21,6 +21,7 @@ type Capture struct {
 // Capture records the ops that f issues, and runs none of them.
 func (r *Rank) Capture(f func()) *Capture {
 	r.RequireEager("starting another capture")
+	r.requireNoTape("starting a capture")
 	c := &Capture{rank: r, pinned: map[*storage]bool{}}
 	r.recording = c
 	defer func() { r.recording = nil }()
@@ -43,6 +44,12 @@ func (r *Rank) Capture(f func()) *Capture {
 func (r *Rank) RequireEager(what string) {
 	if r.recording != nil {
 		PanicMisuse("%s is not possible inside a capture, whose operations only run when it is replayed", what)
+	}
+}
+
+func (r *Rank) requireNoTape(what string) {
+	if r.tape != nil {
+		PanicMisuse("%s is not possible inside autograd.Grad, which would not see its operations: capture the call of Grad", what)
 	}
 }
 
@@ -82,6 +89,7 @@ func (c *Capture) pin(t *Tensor) {
 // Replay queues the recorded ops.
 func (c *Capture) Replay() {
 	c.rank.RequireEager("replaying a capture")
+	c.rank.requireNoTape("replaying a capture")
 	if c.program == nil {
 		PanicMisuse("the capture was replayed after Close")
 	}

@@ -49,6 +49,7 @@ type Shared struct {
 	allocator     allocator
 	scopes        scopes
 	recording     *Capture
+	tape          *Tape
 	faultReported bool
 }
 

@@ -1,6 +1,8 @@
 package core
 
 import (
+	"slices"
+
 	"github.com/weft/weft/internal/device"
 )
 
@@ -65,6 +67,8 @@ func (n narrow) Emit(e *Emitter) {
 	}
 }
 
+func (narrow) Gradient(n *Node) GradientRule { return n.Pass }
+
 // View is a new tensor with the same local elements under another description.
 func (t *Tensor) View(op string, shape []int, l Layout) *Tensor {
 	return Apply(op, view{shape: shape, layout: l}, t)
@@ -79,6 +83,13 @@ type view struct {
 func (v view) Infer(s *Signature) { s.View(0, s.In[0].Like(v.shape, v.layout)) }
 
 func (view) Emit(*Emitter) {}
+
+func (view) Gradient(n *Node) GradientRule {
+	if x, out := n.In[0], n.Out[0]; slices.Equal(x.Shape, out.Shape) && x.Layout.Equal(&out.Layout) {
+		return n.Pass
+	}
+	return func() { n.GiveLocal(0, n.Local(0)) }
+}
 
 // Crop is a tensor whose dimension dim has a new size, in a new layout. Each rank's
 // shard of it is a run of its shard of t, from its own index first on.
@@ -100,6 +111,13 @@ func (c crop) Emit(e *Emitter) {
 	e.CopyRange(e.Out[0], 0, e.In[0], c.dim, Range{c.first, c.first + e.Out[0].Local[c.dim]})
 }
 
+func (c crop) Gradient(n *Node) GradientRule {
+	return func() {
+		x := n.In[0]
+		n.GiveLocal(0, n.Local(0).Pad(n.Op, c.dim, c.first, x.Shape[c.dim], x.Layout))
+	}
+}
+
 // Disjoint is t with each overlap left only on the lowest rank that holds it.
 func (t *Tensor) Disjoint(op string, axis Axis) *Tensor {
 	l, dim := t.Layout, t.Layout[axis].Dim
@@ -119,3 +137,5 @@ func (assign) Emit(e *Emitter) {
 		e.Copy(e.Out[0], e.In[0])
 	}
 }
+
+func (assign) Gradient(n *Node) GradientRule { return n.Pass }

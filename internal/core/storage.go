@@ -54,6 +54,9 @@ func (t *Tensor) ptr() device.Ptr {
 
 // prepareWrite lets a tensor that already exists be changed. It may move it.
 func (t *Tensor) prepareWrite() {
+	if t.saves > 0 {
+		PanicMisuse("the tensor (%v) was saved for a gradient, and cannot be changed until autograd.Grad returns", t)
+	}
 	p := t.ptr()
 	switch r, old := t.Rank, t.store; {
 	case old.pins == 0:
@@ -101,7 +104,7 @@ func (t *Tensor) share(of *Tensor) {
 
 // Retain is a view of t that is in no scope, and so lasts until it is freed.
 func (t *Tensor) Retain() *Tensor {
-	kept := &Tensor{Spec: t.Spec, Rank: t.Rank, Local: t.Local}
+	kept := &Tensor{Spec: t.Spec, Rank: t.Rank, Local: t.Local, variable: t.variable}
 	kept.share(t)
 	return kept
 }

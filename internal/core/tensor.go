@@ -62,8 +62,13 @@ type Tensor struct {
 	Spec
 	Rank  *Rank
 	Local []int // the shape of its shard
+	// AfterWrite, if set, queues what makes other copies of its values follow, such as a packed one.
+	// It runs off the tape, after each primitive that overwrites the tensor, and after tensor.Write.
+	AfterWrite func()
 
-	store *storage // nil once freed
+	store    *storage  // nil once freed
+	variable *variable // on the last tape that tracked it
+	saves    int       // by nodes whose rules have yet to run
 }
 
 // Count is the number of elements in this rank's shard.
@@ -83,3 +88,10 @@ func (t *Tensor) Held(dim int) Range { return t.Rank.Held(t.Shape, &t.Layout, di
 
 // Freed reports whether the tensor has given up its memory.
 func (t *Tensor) Freed() bool { return t.store == nil }
+
+// Written calls AfterWrite.
+func (t *Tensor) Written() {
+	if t.AfterWrite != nil {
+		t.Rank.Untracked(t.AfterWrite)
+	}
+}

@@ -9,6 +9,9 @@ import (
 
 // writable is the address at which the host may change the tensor.
 func (t *Tensor) writable() device.Ptr {
+	if t.Tracked() {
+		PanicMisuse("the tensor (%v) has a gradient, and cannot be written until autograd.Grad returns", t)
+	}
 	if t.Rank.recording == nil {
 		t.prepareWrite()
 	}
