@@ -137,20 +137,6 @@ func (c collective) checkPlacement(s *core.Signature, x *core.Tensor) {
 	}
 }
 
-// Gradient passes through whatever keeps the global value, and the tape then places it.
-func (c collective) Gradient(n *core.Node) core.GradientRule {
-	switch {
-	case c.reduce == Sum:
-		return n.Pass
-	case c.reduce == Mean:
-		return func() {
-			n.Give(0, core.Inside(tensor.MulScalar(handle(n.Deferred(0)), 1/float32(n.In[0].Rank.Size(c.axis)))))
-		}
-	}
-	core.PanicMisuse("%s: the Max or Min of the ranks' terms has no gradient: call autograd.Detach first", n.Op)
-	return nil
-}
-
 func (c collective) Emit(e *core.Emitter) {
 	x, out := e.In[0], e.Out[0]
 	if e.Rank.Size(c.axis) == 1 {

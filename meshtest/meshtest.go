@@ -3,7 +3,7 @@
 // A layer that is written with weft should give the answer that one device gives,
 // however it is split. [Same] checks that: on even and uneven shards, on ranks that
 // hold nothing, on meshes of two axes, run eagerly and as a capture, on the CPU and on a
-// GPU if there is one.
+// GPU if there is one. [Gradients] does the same for its gradients.
 //
 //	func TestMLP(t *testing.T) {
 //		meshtest.Same(t, func(r *mesh.Rank) func() *tensor.Tensor {
@@ -60,12 +60,32 @@ func Same(t testing.TB, build Build, options ...Options) {
 // Compare runs a layer on each mesh and device, and returns the first failure. For a
 // wrong answer that names the mesh, the rank, the element and both values.
 func Compare(ctx context.Context, build Build, options ...Options) error {
-	if len(options) > 1 {
-		return errors.New("meshtest: a test takes at most one Options")
+	opt, err := resolve(options)
+	if err != nil {
+		return err
 	}
+	want := &reference{tolerance: opt.Tolerance, values: opt.Want, given: opt.Want != nil}
+	if !want.given {
+		if err := run(ctx, mesh.CPU, opt.oneRank(), func(r *mesh.Rank) error { return want.take(build(r)()) }); err != nil {
+			return err
+		}
+	}
+	return opt.each(ctx, func(r *mesh.Rank) error {
+		return eagerAndCaptured(r, func() (pass func(), check func() error) {
+			var result *tensor.Tensor
+			forward := build(r)
+			return func() { result = forward() }, func() error { return want.check(result) }
+		})
+	})
+}
+
+func resolve(options []Options) (Options, error) {
 	opt := append(options, Options{})[0]
+	if len(options) > 1 {
+		return opt, errors.New("meshtest: a test takes at most one Options")
+	}
 	if !(opt.Tolerance >= 0) {
-		return fmt.Errorf("meshtest: the tolerance must not be negative, but is %v", opt.Tolerance)
+		return opt, fmt.Errorf("meshtest: the tolerance must not be negative, but is %v", opt.Tolerance)
 	}
 	if len(opt.Shapes) == 0 {
 		opt.Shapes = []mesh.Shape{{1}, {2}, {3}, {7}, {1, 4}, {2, 2}, {2, 3}}
@@ -73,17 +93,18 @@ func Compare(ctx context.Context, build Build, options ...Options) error {
 	if len(opt.Devices) == 0 {
 		opt.Devices = devicesAtHand()
 	}
-	want := &reference{tolerance: opt.Tolerance, values: opt.Want, given: opt.Want != nil}
-	if !want.given {
-		// A layer may name any axis that all of its meshes have.
-		axes := len(slices.MinFunc(opt.Shapes, func(a, b mesh.Shape) int { return len(a) - len(b) }))
-		if err := run(ctx, mesh.CPU, slices.Repeat(mesh.Shape{1}, axes), func(r *mesh.Rank) error { return want.take(build(r)()) }); err != nil {
-			return err
-		}
-	}
+	return opt, nil
+}
+
+// oneRank has every axis that all the meshes have, as a layer may name any of those.
+func (opt *Options) oneRank() mesh.Shape {
+	return slices.Repeat(mesh.Shape{1}, len(slices.MinFunc(opt.Shapes, func(a, b mesh.Shape) int { return len(a) - len(b) })))
+}
+
+func (opt *Options) each(ctx context.Context, f func(*mesh.Rank) error) error {
 	for _, device := range opt.Devices {
 		for _, shape := range opt.Shapes {
-			if err := run(ctx, device, shape, func(r *mesh.Rank) error { return eagerAndCaptured(r, build, want) }); err != nil {
+			if err := run(ctx, device, shape, f); err != nil {
 				return err
 			}
 		}
@@ -105,17 +126,18 @@ func run(ctx context.Context, device mesh.Device, shape mesh.Shape, f func(*mesh
 	return nil
 }
 
-func eagerAndCaptured(r *mesh.Rank, build Build, want *reference) error {
-	if err := want.check(build(r)()); err != nil {
+func eagerAndCaptured(r *mesh.Rank, build func() (pass func(), check func() error)) error {
+	pass, check := build()
+	pass()
+	if err := check(); err != nil {
 		return err
 	}
-	var result *tensor.Tensor
-	pass := build(r)
-	graph := tensor.Capture(r, func() { result = pass() })
+	pass, check = build()
+	graph := tensor.Capture(r, pass)
 	// The second replay finds what the first left behind.
 	for _, replay := range []string{"first", "second"} {
 		graph.Replay()
-		if err := want.check(result); err != nil {
+		if err := check(); err != nil {
 			return fmt.Errorf("at the %s replay of a capture, %w", replay, err)
 		}
 	}

@@ -19,6 +19,7 @@ type reference struct {
 	given     bool         // by the test, and otherwise by one rank,
 	shape     tensor.Shape // which also gives this
 	tolerance float64
+	floor     float64 // under the size of a typical value
 }
 
 // Each is about ten roundings in the narrow types.
@@ -68,13 +69,7 @@ func (ref *reference) check(x *tensor.Tensor) error {
 	case !ref.given && !slices.Equal(x.Shape(), ref.shape):
 		return fmt.Errorf("the result has shape %v, and on one rank %v", x.Shape(), ref.shape)
 	}
-	squares, tolerance := 0.0, cmp.Or(ref.tolerance, tolerances[t])
-	for _, v := range ref.values {
-		if !math.IsInf(v, 0) && !math.IsNaN(v) {
-			squares += v * v
-		}
-	}
-	typical := math.Sqrt(squares / float64(len(got)))
+	typical, tolerance := max(rootMeanSquare(ref.values), ref.floor), cmp.Or(ref.tolerance, tolerances[t])
 	for i, want := range ref.values {
 		allowed := tolerance * max(math.Abs(want), typical)
 		if cmp.Compare(got[i], want) == 0 || !math.IsInf(want, 0) && math.Abs(got[i]-want) <= allowed {
@@ -87,6 +82,17 @@ func (ref *reference) check(x *tensor.Tensor) error {
 		return fmt.Errorf("element %v is %.7g, but %s %.7g; they may differ by %.2g", position(i, x.Shape()), got[i], whose, want, allowed)
 	}
 	return nil
+}
+
+// rootMeanSquare counts a value that is not finite as 0.
+func rootMeanSquare(values []float64) float64 {
+	squares := 0.0
+	for _, v := range values {
+		if !math.IsInf(v, 0) && !math.IsNaN(v) {
+			squares += v * v
+		}
+	}
+	return math.Sqrt(squares / float64(max(len(values), 1)))
 }
 
 func position(i int, shape tensor.Shape) []int {

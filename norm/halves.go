@@ -17,6 +17,7 @@ func (n RMS) Measure(x *tensor.Tensor) *tensor.Tensor { return n.call().firstHal
 
 // Apply is the second half: it normalises x by the gathered statistics. It
 // communicates only if Fusion.Quant needs the scale of a whole row, or of a group that a shard cuts.
+// Its gradient is that of the whole norm, so the statistics must be those of x.
 func (n RMS) Apply(x, statistics *tensor.Tensor) *tensor.Tensor {
 	return n.call().secondHalf(x, statistics)
 }
@@ -42,7 +43,9 @@ func (c *call) firstHalf(input *tensor.Tensor) *tensor.Tensor {
 	x := core.Inside(input)
 	c.op += ".Measure"
 	c.checkHalf(x)
-	return handle(core.Apply(c.op, measure{stages{kind: c.kind}}, x, nil))
+	var statistics *core.Tensor
+	x.Rank.Untracked(func() { statistics = core.Apply(c.op, measure{stages{kind: c.kind}}, x, nil) })
+	return handle(statistics)
 }
 
 func (c *call) secondHalf(input, statistics *tensor.Tensor) *tensor.Tensor {
@@ -50,5 +53,10 @@ func (c *call) secondHalf(input, statistics *tensor.Tensor) *tensor.Tensor {
 	c.op += ".Apply"
 	c.checkHalf(x)
 	core.Check(c.op, s)
-	return handle(c.apply(x, s))
+	n := c.begin(x, nil)
+	y := c.apply(x, s)
+	if n != nil {
+		n.End(c.gradient(n, x), y, nil)
+	}
+	return handle(y)
 }

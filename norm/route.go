@@ -24,7 +24,7 @@ func handle(t *core.Tensor) *tensor.Tensor { return core.Handle[tensor.Tensor](t
 func (c *call) run(input, previous *tensor.Tensor, keepSum bool) (_, _ *tensor.Tensor) {
 	x, residual := core.Inside(input), core.Inside(previous)
 	c.check(x, residual)
-	scope := tensor.Enter(input.Rank())
+	scope, n := tensor.Enter(input.Rank()), c.begin(x, residual)
 	work, result := c.layouts(x, residual)
 	if err := c.quant.Fits(x.Shape[len(x.Shape)-1]); err != nil { // before any rank waits
 		core.PanicMisuse("%s: %v", c.op, err)
@@ -32,11 +32,15 @@ func (c *call) run(input, previous *tensor.Tensor, keepSum bool) (_, _ *tensor.T
 	if residual != nil {
 		residual = residual.RedistributeLocal(c.op, work)
 	}
-	y, sum, fused := c.fuse(x, residual, &work, &result, keepSum)
+	y, sum, fused := c.fuse(x, residual, &work, &result, keepSum || n != nil)
 	if !fused {
 		y, sum = c.normalize(place(x, work), residual)
 		result, _ = c.quant.WholeGroups(x.Shape, result)
 		y = place(y, result)
+	}
+	var rule core.GradientRule
+	if n != nil {
+		rule = c.gradient(n, sum)
 	}
 	switch {
 	case !keepSum:
@@ -44,6 +48,7 @@ func (c *call) run(input, previous *tensor.Tensor, keepSum bool) (_, _ *tensor.T
 	case sum == x:
 		sum = x.View(c.op, x.Shape, x.Layout) // the caller may free either
 	}
+	n.End(rule, y, sum)
 	scope.Exit(handle(y), handle(sum))
 	return handle(y), handle(sum)
 }

@@ -196,3 +196,5 @@ func (u unsqueeze) Infer(s *core.Signature) {
 }
 
 func (unsqueeze) Emit(*core.Emitter) {}
+
+func (unsqueeze) Gradient(n *core.Node) core.GradientRule { return reshape{}.Gradient(n) }

@@ -35,3 +35,5 @@ func (c cast) Emit(e *core.Emitter) {
 	x := e.In[0]
 	e.Queue(core.Convert(e.Ptr(e.Out[0]), c.to, e.Ptr(x), x.Type, x.Count()))
 }
+
+func (cast) Gradient(n *core.Node) core.GradientRule { return n.Pass }

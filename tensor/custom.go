@@ -36,6 +36,10 @@ type Op struct {
 	// If it is empty, the Go body is first tried on a little made-up data, whole and in
 	// shards, and the operation is refused if the way its input is cut changes its answer.
 	Needs []Need
+	// Gradient lets the operation be trained through. It is given the call, its result and that
+	// result's gradient, which is sharded alike and is no partial sum. It returns a gradient for
+	// each input, or nil, of that input's shape and in any placement. It may call any operation.
+	Gradient func(c Call, result, grad *Tensor) []*Tensor
 }
 
 // Need is what an [Op] needs of an input.
@@ -188,6 +192,18 @@ func (c custom) Emit(e *core.Emitter) {
 	if e.Queue(op); out.Type != dtype.F32 {
 		e.Queue(core.Convert(e.Ptr(out), out.Type, op.Args.Out.Values, dtype.F32, out.Count()))
 	}
+}
+
+func (c custom) Gradient(n *core.Node) core.GradientRule {
+	if c.op.Gradient == nil {
+		core.PanicMisuse("%s has no gradient, and is given a tensor that depends on a leaf: set its Op.Gradient, or call autograd.Detach", n.Op)
+	}
+	call, result := c.call, save(n, n.Out[0])
+	call.Inputs = make([]*Tensor, len(n.In))
+	for i, x := range n.In {
+		call.Inputs[i] = save(n, x)
+	}
+	return func() { n.GiveAll(core.Insides(c.op.Gradient(call, result, handle(n.Grad(0))))) }
 }
 
 // describeBlock is x's shard if that is float32, and otherwise room for it to be.

@@ -36,6 +36,13 @@ func (g *gather) Emit(e *core.Emitter) {
 	e.Queue(&device.Gather{Dst: e.Ptr(out), Src: e.Ptr(x), Indexing: g.indexing(e, x, out)})
 }
 
+func (g *gather) Gradient(n *core.Node) core.GradientRule {
+	indices := save(n, n.In[1])
+	return func() {
+		n.Give(0, core.Inside(ScatterAdd(handle(n.Deferred(0)), g.dim, indices, n.In[0].Shape[g.dim])))
+	}
+}
+
 // ScatterAdd is the transpose of [Gather]. It adds each element of x, at its index, to
 // zeros whose dimension dim has the given size. For a dim of 0:
 //
@@ -69,6 +76,11 @@ func (a *scatterAdd) Infer(s *core.Signature) {
 func (a *scatterAdd) Emit(e *core.Emitter) {
 	x, out := e.In[0], e.Out[0]
 	e.Queue(&device.ScatterAdd{Dst: e.Ptr(out), Src: e.Ptr(x), Indexing: a.indexing(e, out, x)})
+}
+
+func (a *scatterAdd) Gradient(n *core.Node) core.GradientRule {
+	indices := save(n, n.In[1])
+	return func() { n.Give(0, core.Inside(Gather(handle(n.Deferred(0)), a.dim, indices))) }
 }
 
 // indexed is what is common to primitives that take values and then indices.

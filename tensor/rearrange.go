@@ -46,6 +46,19 @@ func (r reshape) Infer(s *core.Signature) {
 
 func (reshape) Emit(*core.Emitter) {}
 
+func (reshape) Gradient(n *core.Node) core.GradientRule {
+	return func() {
+		g, x := n.Deferred(0), n.In[0]
+		layout := g.Layout
+		for axis, placement := range x.Layout {
+			if placement.State == core.Sharded {
+				layout[axis] = placement
+			}
+		}
+		n.Give(0, g.View(n.Op, x.Shape, layout))
+	}
+}
+
 // reshard finds the dimension of a new shape that begins where a sharded one did.
 // Failing that, it gives a unit with which there would be one, if any.
 func reshard(from, to []int, a core.AxisPlacement) (out core.AxisPlacement, unit int) {
@@ -102,6 +115,10 @@ func (t *transpose) Emit(e *core.Emitter) {
 		DstStride: [...]int{all, between * na * inner, na * inner, inner, 1},
 		SrcStride: [...]int{all, inner, nb * inner, between * nb * inner, 1},
 	})
+}
+
+func (t *transpose) Gradient(n *core.Node) core.GradientRule {
+	return func() { n.Give(0, core.Inside(Transpose(handle(n.Deferred(0)), t.a, t.b))) }
 }
 
 // Slice takes the indices from start up to end of one dimension. If that is
@@ -163,5 +180,17 @@ func (c *concat) Emit(e *core.Emitter) {
 	for _, x := range e.In {
 		e.CopyRange(e.Out[0], at, x, c.dim, x.Held(c.dim))
 		at += x.Shape[c.dim]
+	}
+}
+
+func (c *concat) Gradient(n *core.Node) core.GradientRule {
+	return func() {
+		g, at := handle(n.Deferred(0)), 0
+		for i, x := range n.In {
+			if n.Needs(i) {
+				n.Give(i, core.Inside(Slice(g, c.dim, at, at+x.Shape[c.dim])))
+			}
+			at += x.Shape[c.dim]
+		}
 	}
 }

@@ -64,6 +64,13 @@ func (t *topK) Emit(e *core.Emitter) {
 	e.Queue(op)
 }
 
+func (t *topK) Gradient(n *core.Node) core.GradientRule {
+	indices := save(n, n.Out[0])
+	return func() {
+		n.Give(0, core.Inside(ScatterAdd(handle(n.Deferred(1)), t.dim, indices, n.In[0].Shape[t.dim])))
+	}
+}
+
 // SortByGroup sorts int32 ids, each from 0 to groups−1, for a [GroupedMatMul]. The ids are
 // replicated, and have a row for each token: one id, or k of them as [TopK] chooses. An id out
 // of range is a fault, which the next read reports. The results are vectors of int32s:

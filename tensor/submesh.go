@@ -61,6 +61,28 @@ func (p toSub) Infer(s *core.Signature) {
 	s.View(0, x.Like(x.Rank.LocalShape(x.Shape, &outer), inner))
 }
 
+// Gradient adds up the gradients of the sub-meshes that were given copies.
+func (p toSub) Gradient(n *core.Node) core.GradientRule {
+	x := n.In[0]
+	if p.sub == x.Rank {
+		return n.Pass
+	}
+	return func() {
+		g, inner := n.Deferred(0), x.Rank.AxesOf(n.Op, p.sub)
+		layout := termsOf(x)
+		for i, axis := range inner {
+			layout[axis] = g.Layout[i]
+		}
+		g = core.Apply(n.Op, relabel{rank: x.Rank, spec: g.Like(x.Shape, layout)}, g)
+		for _, axis := range inner {
+			if g.Layout[axis].State == core.Sharded && core.Overlap(g.Layout[axis].Ranges) {
+				g = g.Disjoint(n.Op, axis) // these are copies, and not terms
+			}
+		}
+		n.Give(0, g.Terms(n.Op))
+	}
+}
+
 type fromSub struct {
 	betweenViews
 	whole      *core.Rank
@@ -96,4 +118,48 @@ func (p fromSub) Infer(s *core.Signature) {
 		layout[axis] = x.Layout[i]
 	}
 	s.View(0, x.Like(p.shape, layout))
+}
+
+// Gradient gives that of a value that several sub-meshes hold to the first of them alone.
+func (p fromSub) Gradient(n *core.Node) core.GradientRule {
+	x, out := n.In[0], n.Out[0]
+	if p.whole == x.Rank {
+		return n.Pass
+	}
+	return func() {
+		g, inner := n.Deferred(0), p.whole.AxesOf(n.Op, x.Rank)
+		want := termsOf(out)
+		var layout core.Layout
+		for i, axis := range inner {
+			want[axis], layout[i] = g.Layout[axis], g.Layout[axis]
+		}
+		g = g.Once(n.Op).RedistributeLocal(n.Op, want)
+		n.Give(0, core.Apply(n.Op, relabel{rank: x.Rank, spec: g.Like(x.Shape, layout)}, g).Terms(n.Op))
+	}
+}
+
+// termsOf is how x's gradient lies if each rank has that of its own array.
+func termsOf(x *core.Tensor) core.Layout {
+	layout := x.Layout
+	for axis := range x.Rank.Axes {
+		switch a := &layout[axis]; a.State {
+		case core.Replicated:
+			a.State = core.Partial
+		case core.Partial:
+			a.State = core.Replicated
+		}
+	}
+	return layout
+}
+
+// relabel is the same local elements, as a tensor of another view.
+type relabel struct {
+	betweenViews
+	rank *core.Rank
+	spec core.Spec
+}
+
+func (p relabel) Infer(s *core.Signature) {
+	s.Rank = p.rank
+	s.View(0, p.spec)
 }

@@ -143,6 +143,23 @@ func (n *Node) Give(input int, g *Tensor) {
 	v.add(g)
 }
 
+// GiveAll is Give for a user's rule, which has a gradient or nil for each input.
+func (n *Node) GiveAll(grads []*Tensor) {
+	if len(grads) != len(n.In) {
+		PanicMisuse("%s: there are %d gradients for its %d inputs: give nil for an input that has none", n.Op, len(grads), len(n.In))
+	}
+	for i, g := range grads {
+		n.Give(i, g)
+	}
+}
+
+// GiveTerm is Give for a call that takes the terms of a partial sum one by one, as a maximum
+// over ranks does. Each rank's g is that of its own term, though it is called replicated.
+func (n *Node) GiveTerm(input int, g *Tensor) {
+	n.tape.termwise = true
+	n.Give(input, g)
+}
+
 // Pass is the rule of a call whose first result has the global value of its first input.
 func (n *Node) Pass() {
 	for _, term := range n.results[0].terms {

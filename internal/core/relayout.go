@@ -67,7 +67,16 @@ func (n narrow) Emit(e *Emitter) {
 	}
 }
 
-func (narrow) Gradient(n *Node) GradientRule { return n.Pass }
+func (p narrow) Gradient(n *Node) GradientRule {
+	return func() {
+		if p.to.State != Partial || !n.tape.termwise {
+			n.Pass()
+			return
+		}
+		g := n.Grad(0) // of which only the first rank's is that of the value
+		n.Give(0, g.RedistributeLocal(n.Op, g.Layout.With(p.axis, p.to)))
+	}
+}
 
 // View is a new tensor with the same local elements under another description.
 func (t *Tensor) View(op string, shape []int, l Layout) *Tensor {

@@ -17,11 +17,12 @@ type Algebra interface {
 // What is on it depends on the program and the placements alone, so every rank walks back
 // through the same collectives, whichever shards are empty.
 type Tape struct {
-	algebra Algebra
-	rank    *Rank
-	nodes   []*Node
-	leaves  []*variable
-	paused  int
+	algebra  Algebra
+	rank     *Rank
+	nodes    []*Node
+	leaves   []*variable
+	paused   int
+	termwise bool // once a rule has called [Node.GiveTerm]
 }
 
 // A variable is one value of a tracked tensor. Its gradient is the sum of its terms, each
