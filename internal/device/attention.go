@@ -136,6 +136,8 @@ type Attention struct {
 	QKV  Ptr // Tokens × (Heads + 2·KVHeads) × HeadDim; the op may overwrite it
 	Type dtype.Type
 
+	LogSumExp Ptr // as in Attend
+
 	// HeadDim is even. The rest are as in Attend.
 	Heads, KVHeads, HeadDim int
 	Group, Phase            int
@@ -184,7 +186,7 @@ func (op *Attention) Rotation() Rotation {
 func (op *Attention) Attend() Attend {
 	return Attend{
 		Dst: op.Dst, Heads: op.Heads, Group: op.Group, Phase: op.Phase, Scale: op.Scale, SoftCap: op.SoftCap, Window: op.Window,
-		NonCausal: op.NonCausal, Sinks: op.Sinks,
+		NonCausal: op.NonCausal, Sinks: op.Sinks, LogSumExp: op.LogSumExp,
 		Pages: Pages{Data: op.Cache, Type: op.Type, Heads: op.KVHeads, KeyWidth: op.HeadDim, ValueWidth: op.HeadDim}, Batch: op.Batch,
 	}
 }

@@ -34,6 +34,7 @@ type Rope struct {
 	Rotation
 	Start       int
 	Interleaved bool
+	Reverse     bool  // it turns the other way, with the same Scale, as a gradient does
 	Batch       Batch // of which it needs Tokens, Positions and perhaps Prompts
 }
 

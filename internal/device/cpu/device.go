@@ -44,6 +44,8 @@ type Device struct {
 	pageCopy    pageCopy
 	local       local
 	exchange    exchange
+
+	attendGradient attendGradient
 }
 
 // Run implements [device.Device].
@@ -109,6 +111,8 @@ func (d *Device) Run(op device.Op) {
 		d.runLoad(op)
 	case *device.Attend:
 		d.runAttend(op)
+	case *device.AttendGradient:
+		d.runAttendGradient(op)
 	case *device.Local:
 		d.runLocal(op)
 	case *device.Exchange:

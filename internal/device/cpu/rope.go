@@ -51,14 +51,21 @@ func (r *rope) rotate(s *ropeScratch, at int, cos, sin []float32) {
 		for i := range n {
 			even[i], odd[i] = x[2*i], x[2*i+1]
 		}
-		simd.Rotate(even, odd, cos, sin)
+		r.turn(even, odd, cos, sin)
 		for i := range n {
 			x[2*i], x[2*i+1] = even[i], odd[i]
 		}
 	} else {
-		simd.Rotate(x[:n], x[n:], cos, sin)
+		r.turn(x[:n], x[n:], cos, sin)
 	}
 	narrowTo(op.Dst, at, x, op.Type)
+}
+
+func (r *rope) turn(x, y, cos, sin []float32) {
+	if r.op.Reverse {
+		x, y = y, x
+	}
+	simd.Rotate(x, y, cos, sin)
 }
 
 // angles remembers the rotation of each row of the last batch, as a model's next

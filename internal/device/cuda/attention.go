@@ -39,7 +39,7 @@ func (w *work) attention(op *device.Attention) {
 func (w *work) rope(op *device.Rope) {
 	arg := kernels.Rope{
 		Dst: op.Dst, Src: op.Src, Positions: op.Batch.Positions, Rotation: rotation(op.Rotation, &op.Batch),
-		Tokens: int32(op.Batch.Tokens), Heads: int32(op.Heads), Width: int32(op.Width), Start: int32(op.Start), Interleaved: op.Interleaved,
+		Tokens: int32(op.Batch.Tokens), Heads: int32(op.Heads), Width: int32(op.Width), Start: int32(op.Start), Interleaved: op.Interleaved, Reverse: op.Reverse,
 	}
 	launch(w, kernels.Variant{Name: "rope", Type: op.Type}, threads(32*op.Batch.Tokens*op.Heads), &arg)
 }

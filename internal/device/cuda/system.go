@@ -130,6 +130,8 @@ func (s *system) function(c *card, v kernels.Variant) (driver.Function, error) {
 	f, err := driver.LoadFunction(cubin, v.Name)
 	if err == nil && v.ForHopper() {
 		err = f.AllowSharedBytes(hopperSharedBytes)
+	} else if bytes := v.GradientSharedBytes(); err == nil && bytes > 48<<10 {
+		err = f.AllowSharedBytes(bytes)
 	}
 	if err != nil {
 		return 0, fmt.Errorf("loading %s.cu: %w", v.Name, err)

@@ -109,6 +109,8 @@ func (w *work) lower(op device.Op) {
 		w.load(op)
 	case *device.Attend:
 		w.attend(op)
+	case *device.AttendGradient:
+		w.attendGradient(op)
 	case *device.Local:
 		w.local(op)
 	case *device.Exchange:

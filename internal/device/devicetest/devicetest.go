@@ -67,6 +67,7 @@ func runSuite(t *testing.T, blank suite) {
 		{"Attention", testAttention},
 		{"Rope", testRope},
 		{"Attend", testAttend},
+		{"AttendGradient", testAttendGradient},
 		{"Move", testMove},
 		{"Rows", testRows},
 		{"Quantize", testQuantize},

@@ -55,7 +55,17 @@ func (s *suite) checkRope(op device.Rope, tokens int) {
 	for head := range tokens * op.Heads {
 		token, at := head/op.Heads, head*op.Width+op.Start
 		turned := x[at:][:2*op.Pairs]
+		// Turning the other way is turning the mirror image.
+		mirror := func() {
+			for i := 0; op.Reverse && i < len(turned); i++ {
+				if op.Interleaved && i%2 == 1 || !op.Interleaved && i >= op.Pairs {
+					turned[i] = -turned[i]
+				}
+			}
+		}
+		mirror()
 		rotate(turned, op.Rotation, waves, op.Interleaved, positions[token], prompts[token])
+		mirror()
 		peak := 0.0
 		for _, v := range turned {
 			peak = max(peak, math.Abs(v))
@@ -92,7 +102,12 @@ func testRope(s *suite) {
 		} {
 			for _, interleaved := range []bool{false, true} {
 				c.op.Type, c.op.Interleaved = t, interleaved
-				s.try(fmt.Sprintf("%v %s, interleaved %t", t, c.name, interleaved), func() { s.checkRope(c.op, c.tokens) })
+				s.try(fmt.Sprintf("%v %s, interleaved %t", t, c.name, interleaved), func() {
+					s.checkRope(c.op, c.tokens)
+					reversed := c.op
+					reversed.Reverse = true
+					s.checkRope(reversed, c.tokens)
+				})
 			}
 		}
 	}

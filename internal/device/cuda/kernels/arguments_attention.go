@@ -17,7 +17,7 @@ type Rope struct {
 	Dst, Src, Positions         device.Ptr
 	Rotation                    Rotation
 	Tokens, Heads, Width, Start int32
-	Interleaved                 bool
+	Interleaved, Reverse        bool
 }
 
 // Attention is the argument of every kernel that includes page.cuh.

@@ -54,6 +54,7 @@ var constants = map[string]int{
 	"ATTEND_THREADS": AttendThreads, "DECODE_THREADS": DecodeThreads, "DECODE_HEADS": DecodeHeads,
 	"WARP_COLUMNS": WarpColumns, "WIDE_HEADS": WideHeads, "WIDE_PAGES": WidePages,
 	"SPLIT_PAGES": SplitPages, "PREFILL_ROWS": PrefillRows, "PREFILL_THREADS": PrefillThreads, "PARTIAL_BYTES": PartialBytes,
+	"GRADIENT_ROWS": GradientRows, "GRADIENT_NARROW": GradientNarrow,
 	"HOPPER_THREADS": HopperThreads, "HOPPER_BARRIER_BYTES": HopperBarrierBytes,
 	"HOPPER_OUTPUTS": HopperOutputs, "HOPPER_STEP": HopperStep, "ARRANGE_THREADS": ArrangeThreads,
 }
@@ -68,6 +69,7 @@ var structs = []reflect.Type{
 	reflect.TypeFor[ArgMax](), reflect.TypeFor[Rotation](), reflect.TypeFor[Rope](),
 	reflect.TypeFor[Plane](), reflect.TypeFor[Stored](), reflect.TypeFor[PackCodes](), reflect.TypeFor[Dequantize](), reflect.TypeFor[MatVec](),
 	reflect.TypeFor[device.HeadSquares](), reflect.TypeFor[Attention](),
+	reflect.TypeFor[AttendSide](), reflect.TypeFor[AttendGradient](),
 	reflect.TypeFor[device.Sampling](), reflect.TypeFor[Sample](),
 	reflect.TypeFor[device.Words](), reflect.TypeFor[device.Adjustment](), reflect.TypeFor[device.Adjust](),
 	reflect.TypeFor[Operand](), reflect.TypeFor[Move](), reflect.TypeFor[Local](), reflect.TypeFor[Quantize](),

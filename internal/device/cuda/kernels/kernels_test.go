@@ -74,10 +74,11 @@ func variants() []Variant {
 		}
 	}
 	for _, t := range floats {
-		for _, name := range []string{"quantize", "rotate", "rotate_dynamic", "rope", "store", "attend"} {
+		for _, name := range []string{"quantize", "rotate", "rotate_dynamic", "rope", "store", "attend", "attend_deltas"} {
 			all = append(all, Variant{Name: name, Type: t})
 		}
 		all = append(all, Variant{Name: "attend", Type: t, Wide: true, Lean: true}, Variant{Name: "attend", Type: t, NonCausal: true})
+		all = append(all, Variant{Name: "attend_gradient", Type: t, Wide: t == dtype.F16})
 		for _, weight := range floats {
 			all = append(all, Variant{Name: "matvec", Type: t, WeightType: weight})
 		}
@@ -85,6 +86,9 @@ func variants() []Variant {
 			continue
 		}
 		all = append(all, Variant{Name: "matvec_tensor", Type: t, InputType: t, WeightType: t, Bands: 1})
+		for _, w := range map[dtype.Type][][2]int{dtype.F16: {{32, 32}, {96, 160}, {256, 256}}, dtype.BF16: {{64, 64}, {128, 128}, {192, 128}}}[t] {
+			all = append(all, Variant{Name: "attend_gradient_tensor", Type: t, HeadDim: w[0], ValueDim: w[1]})
+		}
 		wide := map[dtype.Type]Variant{dtype.F16: {HeadDim: 256, Lean: true}, dtype.BF16: {HeadDim: 192, ValueDim: 128}}[t]
 		latent := Variant{HeadDim: 576, ValueDim: 512, Latent: true}
 		for _, names := range [][2]string{{"store", "store"}, {"prefill", "join_wide"}, {"decode_wide", "decode_wide"}} {

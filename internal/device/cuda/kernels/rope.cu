@@ -20,7 +20,7 @@ extern "C" __global__ void rope(const __grid_constant__ Rope p) {
     int first = p.start + (p.interleaved ? 2 * i : i), second = first + (p.interleaved ? 1 : r.pairs);
     float a = readElement<TYPE>(src, first), b = readElement<TYPE>(src, second), frequency = frequenciesOf(r, excess)[i];
     if (stretch != 0) frequency = slowed(frequency, stretch, i, r.pairs);
-    turn(r, position * frequency, a, b);
+    turn(r, (p.reverse ? -position : position) * frequency, a, b);
     writeElement<TYPE>(dst, first, a), writeElement<TYPE>(dst, second, b);
   }
 }
