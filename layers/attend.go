@@ -43,7 +43,7 @@ func AttendLogSumExp(q *tensor.Tensor, kv *KV, o AttendOptions) (out, logSumExp 
 	return attend{o, kv, true}.apply("layers.AttendLogSumExp", q)
 }
 
-// attend's inputs are the queries, the pages, and the batch's tensors.
+// attend's inputs are the queries, the pages, the keys and values if a gradient needs them, and the batch's tensors.
 type attend struct {
 	AttendOptions
 	kv        *KV
@@ -59,7 +59,14 @@ func (a attend) apply(op string, q *tensor.Tensor) (out, logSumExp *tensor.Tenso
 	if queries != core.Inside(q) {
 		defer queries.Free()
 	}
-	results := batch.rank.Apply(op, a, append([]*core.Tensor{queries, a.kv.pages}, batch.tensors()...)...)
+	var keys, values *core.Tensor
+	batch.refuseCached(op, queries)
+	if queries.Tracked() || a.kv.keys.Tracked() || a.kv.values.Tracked() {
+		if keys, values, a.logSumExp = a.kv.keys, a.kv.values, true; keys == nil {
+			core.PanicMisuse("%s: the queries' gradient needs the keys and values: call Slot.Store inside autograd.Grad too", op)
+		}
+	}
+	results := batch.rank.Apply(op, a, append([]*core.Tensor{queries, a.kv.pages, keys, values}, batch.tensors()...)...)
 	return handle(results[0]), handle(results[1])
 }
 
@@ -110,18 +117,23 @@ func matchHeads(s *core.Signature) {
 	}
 }
 
+// describe is the op, but for its arrays.
+func (a attend) describe(q, pages *core.Tensor) device.Attend {
+	group := q.Shape[1] / pages.Shape[1]
+	return device.Attend{
+		Heads: q.Local[1], Group: group, Phase: max(q.Held(1).Start-pages.Held(1).Start*group, 0),
+		Scale: scaleOr(a.Scale, q.Shape[2]), SoftCap: a.SoftCap, Window: a.Window, NonCausal: a.NonCausal,
+	}
+}
+
 func (a attend) Emit(e *core.Emitter) {
 	q, pages := e.In[0], e.In[1]
-	group := q.Shape[1] / pages.Shape[1]
-	op := &device.Attend{
-		Dst: e.Ptr(e.Out[0]), Q: e.Ptr(q), Heads: q.Local[1], Group: group, Phase: max(q.Held(1).Start-pages.Held(1).Start*group, 0),
-		Scale: scaleOr(a.Scale, q.Shape[2]), SoftCap: a.SoftCap, Window: a.Window, NonCausal: a.NonCausal,
-		Pages: a.kv.slot.describe(e, pages), Batch: a.kv.batch.describe(e),
-	}
+	op := a.describe(q, pages)
+	op.Dst, op.Q, op.Pages, op.Batch = e.Ptr(e.Out[0]), e.Ptr(q), a.kv.slot.describe(e, pages), a.kv.batch.describe(e)
 	if a.logSumExp {
 		op.LogSumExp = e.Ptr(e.Out[1])
 	}
-	e.Queue(op)
+	e.Queue(&op)
 }
 
 func scaleOr(scale float32, width int) float32 {

@@ -144,10 +144,13 @@ func (a *Attention) Forward(x *tensor.Tensor, batch *Batch) *tensor.Tensor {
 	s := r.Enter()
 	batch.checkRows(what, core.Inside(x))
 	qkv := a.qkv.summed(what, x)
+	batch.refuseCached(what, qkv, a.sinks, a.qNorm, a.kNorm)
+	if n := core.Begin(what, qkv, a.sinks, a.qNorm, a.kNorm); n != nil {
+		return handle(s.Return(a.out.product(what, a.track(n, qkv, batch))))
+	}
 	batch.noteRope(a.op.Dynamic)
 	batch, pages := batch.paged(what, a.slot, a.keys.As(qkv.Type))
-	inputs := append([]*core.Tensor{qkv, pages, a.frequencies, a.sinks, a.qNorm, a.kNorm, a.squares(what, qkv), a.columns}, batch.tensors()...)
-	heads := core.Apply(what, attention{a, batch}, inputs...)
+	heads := attention{a, batch, false}.apply(what, qkv, pages, a.squares(what, qkv))[0]
 	batch.keep(what)
 	return handle(s.Return(a.out.product(what, heads)))
 }
@@ -156,8 +159,14 @@ func (a *Attention) Forward(x *tensor.Tensor, batch *Batch) *tensor.Tensor {
 // and V, the layer's pages if there is a cache, its frequencies, sinks and norms, the heads'
 // squares and their columns, and the batch's tensors.
 type attention struct {
-	layer *Attention
-	batch *Batch
+	layer     *Attention
+	batch     *Batch
+	logSumExp bool // is a second result
+}
+
+func (a attention) apply(op string, qkv, pages, squares *core.Tensor) [core.MaxResults]*core.Tensor {
+	l := a.layer
+	return qkv.Rank.Apply(op, a, append([]*core.Tensor{qkv, pages, l.frequencies, l.sinks, l.qNorm, l.kNorm, squares, l.columns}, a.batch.tensors()...)...)
 }
 
 func (attention) Accepts(int) core.Form { return core.AnyPlain | core.Absent }
@@ -168,6 +177,9 @@ func (a attention) Infer(s *core.Signature) {
 		s.Overwrite(1)
 	}
 	s.Result(a.layer.out.input(s.In[0]))
+	if q, width := a.layer.qkv.parts[0], a.layer.op.HeadDim; a.logSumExp {
+		s.Result(core.Spec{Type: dtype.F32, Shape: []int{s.In[0].Shape[0], q.size / width}, Layout: core.Layout{}.With(q.axis, q.Scaled(1, width).On(1))})
+	}
 }
 
 func (a attention) Emit(e *core.Emitter) {
@@ -181,6 +193,9 @@ func (a attention) Emit(e *core.Emitter) {
 	if squares := e.In[6]; squares != nil {
 		op.Squares.Sums, op.Squares.Columns = e.Ptr(squares), e.Ptr(e.In[7])
 		op.QNorm, op.KNorm = op.QNorm.Add(dtype.F32.Bytes(q.Start)), op.KNorm.Add(dtype.F32.Bytes(k.Start))
+	}
+	if a.logSumExp {
+		op.LogSumExp = e.Ptr(e.Out[1])
 	}
 	if e.In[1] == nil {
 		op.Cache = e.Scratch(op.Type, a.batch.pages*device.PageTokens*op.KVHeads*a.layer.slot.pages.Width())

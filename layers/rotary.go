@@ -47,13 +47,17 @@ func (r *Rotary) Forward(x *tensor.Tensor, batch *Batch) *tensor.Tensor {
 	s := r.rank.Enter()
 	heads := batch.heads(op, x)
 	batch.noteRope(r.op.Dynamic)
-	return handle(s.Return(core.Apply(op, rotate{r.op, batch}, append([]*core.Tensor{heads, r.frequencies}, batch.tensors()...)...)))
+	return handle(s.Return(rotate{r.op, batch}.apply(op, heads, r.frequencies)))
 }
 
 // rotate's inputs are the heads, the frequencies, and the batch's tensors.
 type rotate struct {
 	op    device.Rope
 	batch *Batch
+}
+
+func (r rotate) apply(op string, heads, frequencies *core.Tensor) *core.Tensor {
+	return core.Apply(op, r, append([]*core.Tensor{heads, frequencies}, r.batch.tensors()...)...)
 }
 
 func (rotate) Accepts(int) core.Form { return core.AnyPlain | core.Absent }

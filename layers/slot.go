@@ -40,6 +40,8 @@ type KV struct {
 	slot  *Slot
 	batch *Batch
 	pages *core.Tensor
+	// Under a tape, the keys and values themselves, which get the gradients that the pages would.
+	keys, values *core.Tensor
 }
 
 // Store adds a batch's keys and values to those of its sequences, and returns them all.
@@ -72,12 +74,21 @@ func (s *Slot) Store(k, v *tensor.Tensor, batch *Batch) *KV {
 		keys, values = keys.RedistributeLocal(op, layout), values.RedistributeLocal(op, layout)
 	}
 
+	kv := &KV{slot: s}
+	if batch.refuseCached(op, keys, values); batch.cache == nil && batch.rank.Taping() {
+		if kv.keys = keys.View(op, keys.Shape, keys.Layout); s.pages.Latent {
+			kv.values = keys.Crop(op, 2, 0, s.pages.ValueWidth, keys.Layout)
+		} else {
+			kv.values = values.View(op, values.Shape, values.Layout)
+		}
+	}
 	batch, cached := batch.paged(op, s, keys.Spec)
 	spec := s.spec(keys.Spec, batch)
 	pages := core.Apply(op, store{s, batch, spec}, append([]*core.Tensor{keys, values, cached}, batch.tensors()...)...)
 	batch.keep(op)
-	scope.End(func(t *core.Tensor) bool { return t == pages || batch.needs(t) }) // a cache's pages are in no scope
-	return &KV{s, batch, pages}
+	scope.End(func(t *core.Tensor) bool { return t == pages || t == kv.keys || t == kv.values || batch.needs(t) }) // a cache's pages are in no scope
+	kv.batch, kv.pages = batch, pages
+	return kv
 }
 
 // spec describes the slot's pages, for keys of tokens × heads × width: pages × heads ×
@@ -109,6 +120,9 @@ func (p store) Infer(s *core.Signature) {
 		s.Into(2, p.pages)
 	}
 }
+
+// Gradient leaves the pages a constant: see [KV].
+func (store) Gradient(*core.Node) core.GradientRule { return nil }
 
 func (p store) Emit(e *core.Emitter) {
 	e.Queue(&device.Store{K: e.Ptr(e.In[0]), V: e.Ptr(e.In[1]), Pages: p.slot.describe(e, e.Out[0]), Batch: p.batch.describe(e)})
