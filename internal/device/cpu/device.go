@@ -37,6 +37,7 @@ type Device struct {
 	matMul      matMul
 	linear      linear
 	experts     experts
+	gradients   gradients
 	embed       embed
 	attention   attention
 	rope        rope
@@ -97,6 +98,16 @@ func (d *Device) Run(op device.Op) {
 		d.runActivate(op)
 	case *device.SumExperts:
 		d.runSumExperts(op)
+	case *device.InputGradient:
+		d.runInputGradient(op)
+	case *device.WeightGradient:
+		d.runWeightGradient(op)
+	case *device.Repack:
+		d.runRepack(op)
+	case *device.ActivateGradient:
+		d.runActivateGradient(op)
+	case *device.CrossEntropyGradient:
+		d.runCrossEntropyGradient(op)
 	case *device.Embed:
 		d.runEmbed(op)
 	case *device.Attention:

@@ -95,6 +95,16 @@ func (w *work) lower(op device.Op) {
 		w.activate(op)
 	case *device.SumExperts:
 		w.sumExperts(op)
+	case *device.InputGradient:
+		w.inputGradient(op)
+	case *device.WeightGradient:
+		w.weightGradient(op)
+	case *device.Repack:
+		w.repack(op)
+	case *device.ActivateGradient:
+		w.activateGradient(op)
+	case *device.CrossEntropyGradient:
+		w.crossEntropyGradient(op)
 	case *device.Embed:
 		w.embed(op)
 	case *device.Attention:

@@ -307,7 +307,10 @@ func (l *Library) cluster(c *candidate) int {
 }
 
 // Operands is the memory of one product.
-type Operands struct{ C, A, B, AScales, BScales, Workspace device.Ptr }
+type Operands struct {
+	C, A, B, AScales, BScales, Workspace device.Ptr
+	Accumulate                           bool // the product is added to C
+}
 
 // Multiply queues the product on a stream.
 func (p *Plan) Multiply(stream uintptr, o Operands) error {
@@ -318,9 +321,13 @@ func (p *Plan) Multiply(stream uintptr, o Operands) error {
 			return err
 		}
 	}
+	beta := &p.zero
+	if o.Accumulate {
+		beta = &p.one
+	}
 	return l.check(&l.multiply, p.caller.Call(&l.multiply, p.handle.handle, p.description,
 		uintptr(unsafe.Pointer(&p.one)), uintptr(o.B), p.b, uintptr(o.A), p.a,
-		uintptr(unsafe.Pointer(&p.zero)), uintptr(o.C), p.c, uintptr(o.C), p.c,
+		uintptr(unsafe.Pointer(beta)), uintptr(o.C), p.c, uintptr(o.C), p.c,
 		uintptr(unsafe.Pointer(&p.choice)), uintptr(o.Workspace), WorkspaceBytes, stream))
 }
 

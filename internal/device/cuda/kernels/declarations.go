@@ -42,6 +42,7 @@ var constants = map[string]int{
 	"MATVEC_ROWS": MatVecRows, "MATVEC_THREADS": MatVecThreads, "MATVEC_OUTPUTS": MatVecOutputs,
 	"MATVEC_WARPS": MatVecWarps, "BANDED_WARPS": BandedWarps,
 	"EXPERT_TILE": ExpertTile, "EXPERT_THREADS": ExpertThreads, "CHOOSE_THREADS": ChooseThreads,
+	"GRADIENT_TILE": GradientTile, "GRADIENT_THREADS": GradientThreads,
 
 	"STORED_THREADS": StoredThreads, "STORED_OUTPUTS": StoredOutputs, "STORED_WARPS": StoredWarps, "STORED_BAND": StoredBand,
 	"NUM_FIELDS":  int(device.NumFields),
@@ -65,6 +66,7 @@ var structs = []reflect.Type{
 	reflect.TypeFor[device.Control](), reflect.TypeFor[Alarm](), reflect.TypeFor[Fault](), reflect.TypeFor[Split](),
 	reflect.TypeFor[Copy](), reflect.TypeFor[Matrix](),
 	reflect.TypeFor[Routing](), reflect.TypeFor[Choose](), reflect.TypeFor[device.Activate](), reflect.TypeFor[SumExperts](),
+	reflect.TypeFor[ActivateGradient](), reflect.TypeFor[device.WeightGradient](), reflect.TypeFor[Repack](), reflect.TypeFor[device.CrossEntropyGradient](),
 	reflect.TypeFor[Shuffle](), reflect.TypeFor[Expand](), reflect.TypeFor[Conclude](), reflect.TypeFor[Embed](),
 	reflect.TypeFor[ArgMax](), reflect.TypeFor[Rotation](), reflect.TypeFor[Rope](),
 	reflect.TypeFor[Plane](), reflect.TypeFor[Stored](), reflect.TypeFor[PackCodes](), reflect.TypeFor[Dequantize](), reflect.TypeFor[MatVec](),

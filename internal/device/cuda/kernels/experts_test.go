@@ -9,10 +9,11 @@ import (
 
 // expertVariants has each path of a mixture's kernels, and of those for stored formats.
 func expertVariants() []Variant {
-	all := []Variant{{Name: "choose"}}
+	all := []Variant{{Name: "choose"}, {Name: "repack"}}
 	for _, t := range device.Floats {
 		all = append(all, Variant{Name: "activate", Type: t, Lean: true}, Variant{Name: "sum_experts", Type: t},
-			Variant{Name: "matvec_stored", Type: t, Experts: t == dtype.BF16})
+			Variant{Name: "matvec_stored", Type: t, Experts: t == dtype.BF16},
+			Variant{Name: "activate_gradient", Type: t}, Variant{Name: "weight_gradient", Type: t}, Variant{Name: "cross_entropy", Type: t})
 	}
 	for _, v := range []Variant{
 		{Type: dtype.BF16, WeightType: dtype.BF16}, {Type: dtype.F16, WeightType: dtype.I8},
