@@ -106,6 +106,11 @@ func (c collective) Infer(s *core.Signature) {
 	}
 }
 
+// RowWise implements [core.RowWise].
+func (c collective) RowWise(*core.Tensor) bool {
+	return c.reduce == Sum && (c.kind == schedule.AllReduce || c.kind == schedule.AllGather)
+}
+
 func (c collective) target() core.AxisPlacement {
 	if c.to == nil {
 		return core.AxisPlacement{}

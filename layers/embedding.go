@@ -43,11 +43,21 @@ func (e *Embedding) LMHead() *Linear { return e.table }
 func (e *Embedding) Forward(ids *tensor.Tensor) *tensor.Tensor {
 	const op = "layers.Embedding"
 	e.table.checkHeld(op)
-	out := handle(core.Apply(op, embed{e}, core.Inside(ids), e.table.weight))
+	out := handle(e.lookUp(op, core.Inside(ids)))
 	if e.table.rank.Exact {
 		// Summed with its peers' zeros, a −0 becomes +0. So it must on one rank.
 		defer out.Free()
 		return tensor.AddScalar(out, 0)
+	}
+	return out
+}
+
+func (e *Embedding) lookUp(op string, ids *core.Tensor) *core.Tensor {
+	n := e.table.begin(op, nil)
+	out := core.Apply(op, embed{e}, ids, e.table.weight)
+	if n != nil {
+		ids := n.Save(ids)
+		n.End(func() { n.Give(1, core.Apply(op, tableGradient{e.table.trained[0]}, cast(n.Grad(0), dtype.F32), ids)) }, out)
 	}
 	return out
 }

@@ -96,14 +96,14 @@ func (m *Experts) Forward(x *tensor.Tensor) *tensor.Tensor {
 		shared = m.shared.forward(op, x, gate)
 	}
 	both := sumHidden(up.apply(op, core.Inside(x), func(l *Linear, x *core.Tensor) *core.Tensor {
-		return core.Apply(op, expertProduct{product{l}, m.router, m.router.op.TopK}, x, l.weight, l.bias, routing)
+		return expertProduct{product{l}, m.router, m.router.op.TopK}.apply(op, x, l.bias, routing)
 	}))
 	h := core.Apply(op, activate{m.routed}, both, weights)
 	both.Free()
 	each := down.apply(op, h, func(l *Linear, h *core.Tensor) *core.Tensor {
-		return core.Apply(op, expertProduct{product{l}, m.router, 1}, h, l.weight, nil, routing)
+		return expertProduct{product{l}, m.router, 1}.apply(op, h, nil, routing)
 	})
-	return handle(s.Return(core.Apply(op, sumExperts{m.router, core.Inside(x).Shape}, each, shared, routing, weights, down.bias)))
+	return handle(s.Return(sumExperts{m.router, core.Inside(x).Shape}.apply(op, down, each, shared, routing, weights)))
 }
 
 // expertProduct is the primitive that makes a row for each choice, with its expert's

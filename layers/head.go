@@ -20,8 +20,9 @@ type LMHeadConfig struct {
 // values: the features that meet them tend to be huge.
 func NewLMHead(r *mesh.Rank, c LMHeadConfig) *Linear {
 	f := weightFormats("layers.Precision's QuantVocabulary", c.Precision.QuantVocabulary)
+	f.activations = c.Precision.Activations
 	head := splitLinear(core.Inside(r), LinearConfig{Split: Column}, f, c.Weights)
-	head.result = dtype.F32
+	head.result, head.head = dtype.F32, true
 	if rank := head.rank; f.weights.Present() && core.Inside(c.Weights.Weight).Stored == nil && mesh.Device(rank.Kind) != mesh.Meta {
 		head.outliers = loadOutliers(rank, core.Inside(c.Weights.Weight), head.packed.held(rank), head.in.held(rank))
 	}

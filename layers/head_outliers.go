@@ -116,3 +116,21 @@ func emitWithOutliers(e *core.Emitter, product *device.Linear, tensors []*core.T
 		Dst: product.Dst, A: device.Array(rest.Dst, 1), B: device.Array(kept, 1), Type: dtype.F32, Shape: []int{rows * outputs}, Combine: device.Add,
 	})
 }
+
+// emitGradientWithOutliers is the transpose of [emitWithOutliers].
+func emitGradientWithOutliers(e *core.Emitter, product *device.InputGradient, tensors []*core.Tensor) {
+	t, rows, inputs := product.Type, product.Rows, product.W.Cols
+	pick, weights, masks := e.Matrix(tensors[0]), e.Matrix(tensors[1]), tensors[2:]
+	mask := masks[slices.IndexFunc(masks, func(m *core.Tensor) bool { return m.Type == t })]
+	picked, kept, masked := e.Scratch(t, rows*pick.Rows), e.Scratch(t, rows*inputs), e.Scratch(t, rows*inputs)
+	e.Queue(&device.InputGradient{Dst: picked, Grad: product.Grad, W: weights, Type: t, Rows: rows})
+	e.Queue(&device.InputGradient{Dst: kept, Grad: picked, W: pick, Type: t, Rows: rows})
+
+	rest := *product
+	rest.Dst = e.Scratch(t, rows*inputs)
+	e.Queue(&rest)
+	e.Queue(&device.Elementwise{
+		Dst: masked, A: device.Array(rest.Dst, inputs, 1), B: device.Array(e.Ptr(mask), 0, 1), Type: t, Shape: []int{rows, inputs}, Combine: device.Mul,
+	})
+	e.Queue(&device.Elementwise{Dst: product.Dst, A: device.Array(masked, 1), B: device.Array(kept, 1), Type: t, Shape: []int{rows * inputs}, Combine: device.Add})
+}

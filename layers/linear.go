@@ -53,6 +53,8 @@ type Linear struct {
 	stack         int          // of so many such layers in one weight, or 0
 	result        dtype.Type   // 0 for the input's
 	exact         bool         // its inputs are summed on the grid, unit by unit
+	head          bool         // on a tape its logits are left pending, for a loss to take in chunks
+	trained       []*part      // those that have masters
 
 	runs     []*Linear // in place of a weight, if the parts are not all held alike
 	outliers *outliers // of a quantised head, or nil
@@ -157,9 +159,7 @@ func (l *Linear) inputLayout(op string, x *core.Tensor) core.Layout {
 }
 
 func (l *Linear) product(op string, x *core.Tensor) *core.Tensor {
-	return l.apply(op, x, func(l *Linear, x *core.Tensor) *core.Tensor {
-		return core.Apply(op, product{l}, append([]*core.Tensor{x, l.weight, l.bias}, l.outliers.tensors()...)...)
-	})
+	return l.apply(op, x, func(l *Linear, x *core.Tensor) *core.Tensor { return l.multiply(op, x) })
 }
 
 // apply runs one of the layer's products on x, in the format that the layer takes. Multiply

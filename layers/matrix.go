@@ -65,6 +65,7 @@ type part struct {
 	outputs features
 	first   int // this rank's first row of them, in what is packed
 	freed   bool
+	master  *core.Tensor // if it is trained
 }
 
 func (p *part) Freed() bool { return p.freed }
@@ -75,6 +76,9 @@ func (p *part) Free() {
 	if !p.freed {
 		p.freed = true
 		l.freed++
+	}
+	if p.master != nil {
+		p.master.Free()
 	}
 	if l.freed < l.loaded {
 		return
@@ -89,6 +93,9 @@ func (p *part) Free() {
 type biasPart struct{ part }
 
 func (p *biasPart) Load(h *core.Host) {
+	if p.master != nil {
+		p.master.Fill(h)
+	}
 	own := core.Values[float32](h.Slice(0, p.outputs.held(p.layer.rank)))
 	p.layer.bias.Upload(dtype.F32.Bytes(p.first), core.Bytes(own))
 }
@@ -102,6 +109,9 @@ func (p *biasPart) Values(op string) iter.Seq2[int, *core.Tensor] {
 type weightPart struct{ part }
 
 func (p *weightPart) Load(h *core.Host) {
+	if p.master != nil {
+		p.master.Fill(h)
+	}
 	l, r := p.layer, p.layer.rank
 	own := func(h *core.Host) *core.Host { return h.Slice(0, p.outputs.held(r)).Slice(1, l.in.held(r)) }
 	switch q := l.formats.weights; {
@@ -159,6 +169,9 @@ func (p pack) Emit(e *core.Emitter) {
 
 // Values widens a few rows at a time. A quantised weight gives what its codes stand for.
 func (p *weightPart) Values(op string) iter.Seq2[int, *core.Tensor] {
+	if p.master != nil {
+		return core.Dense{Tensor: p.master}.Values(op)
+	}
 	const chunkValues = 2 << 20
 	l, r := p.layer, p.layer.rank
 	held, step, height := p.outputs.held(r), chunkValues/max(l.in.size, 1)+1, max(l.packed.held(r).Len(), 1)

@@ -112,14 +112,20 @@ func (activate) Accepts(input int) core.Form {
 
 func (a activate) Infer(s *core.Signature) { s.Result(a.layer.down.input(s.In[0])) }
 
+// op is for a primitive whose first inputs are those of an activate.
+func (a activate) op(e *core.Emitter, rows, cols int) device.Activate {
+	m, out := a.layer, e.Out[0]
+	return device.Activate{
+		Dst: e.Ptr(out), Src: e.Ptr(e.In[0]), Weights: e.Ptr(e.In[1]), Type: out.Type, Rows: rows, Cols: cols,
+		Func: device.Func(m.activation), Gated: len(m.up.parts) == 2, Limit: m.limit, UpOffset: m.upOffset,
+	}
+}
+
 func (a activate) Emit(e *core.Emitter) {
 	m, h, gated := a.layer, e.Out[0], len(a.layer.up.parts) == 2
 	rows, cols := h.Rows()
-	if weights := e.In[1]; weights != nil {
-		e.Queue(&device.Activate{
-			Dst: e.Ptr(h), Src: e.Ptr(e.In[0]), Weights: e.Ptr(weights), Type: h.Type, Rows: rows, Cols: cols,
-			Func: device.Func(m.activation), Gated: gated, Limit: m.limit, UpOffset: m.upOffset,
-		})
+	if e.In[1] != nil {
+		e.Queue(new(a.op(e, rows, cols)))
 		return
 	}
 	f := &device.Elementwise{

@@ -52,7 +52,11 @@ func (p *Parameter) uses(op string) []core.Use {
 // weight gives what its codes stand for, and a part that no layer took gives zeros.
 func (p *Parameter) Read() ([]float32, error) {
 	const op = "layers.Parameter.Read"
-	c, uses := core.Inside(p), p.uses(op)
+	return p.gather(op, p.uses(op))
+}
+
+func (p *Parameter) gather(op string, uses []core.Use) ([]float32, error) {
+	c := core.Inside(p)
 	values := make([]float32, core.Product(c.Shape))
 	whole, scope := core.NewHost(dtype.F32, c.Shape, core.Bytes(values)), tensor.Enter(core.Handle[mesh.Rank](c.Rank))
 	defer scope.Exit()

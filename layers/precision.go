@@ -29,12 +29,13 @@ type Precision struct {
 // formats is a checked [Precision]. Either may be absent.
 type formats struct {
 	weights, inputs core.Quant
-	setting         string // that weights came from
+	setting         string     // that weights came from
+	activations     dtype.Type // or 0
 }
 
 func (p Precision) formats(what string) formats {
 	f := weightFormats(what+"'s QuantWeights", p.QuantWeights)
-	if p.QuantActivations != (quant.Format{}) {
+	if f.activations = p.Activations; p.QuantActivations != (quant.Format{}) {
 		f.inputs = core.Format(p.QuantActivations).Quant(what+"'s QuantActivations", 0)
 	}
 	return f

@@ -77,7 +77,8 @@ func newRouter(r *core.Rank, c RouterConfig, experts, hidden int) *router {
 	g := &router{logits: newLogits(r, c.Weights, experts, hidden), op: op}
 	if c.CorrectionBias != nil {
 		checkVector(what+", for its CorrectionBias", c.CorrectionBias, experts)
-		g.correction = keepParameter(r, c.CorrectionBias)
+		g.correction = keep(r, dtype.F32, core.Inside(c.CorrectionBias))
+		r.Register(core.Inside(c.CorrectionBias), fixed{core.Dense{Tensor: g.correction}})
 	}
 	return g
 }
@@ -98,6 +99,9 @@ func (g *router) choose(op string, x *tensor.Tensor) (weights, routing *core.Ten
 		logits = core.Inside(ccl.Broadcast(handle(logits), mesh.Axis0, 0))
 	}
 	results := r.Apply(op, route{g}, logits, g.correction)
+	if r.Routed != nil {
+		g.report(logits, results[1])
+	}
 	return results[0], results[1]
 }
 

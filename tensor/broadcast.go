@@ -39,6 +39,9 @@ func (p elementwise) Accepts(int) core.Form {
 	return core.Floats
 }
 
+// RowWise implements [core.RowWise].
+func (p elementwise) RowWise(*core.Tensor) bool { return !p.how.Compares() }
+
 // linearIn reports whether an input may be a partial sum.
 func (p elementwise) linearIn(input int) bool {
 	switch p.how {

@@ -50,6 +50,11 @@ func (r *Rank) Apply(op string, p Primitive, inputs ...*Tensor) (results [MaxRes
 			r.PanicOtherRank(op, "the tensors", t)
 		}
 	}
+	if r.tape != nil && len(inputs) == 1 && inputs[0] != nil && inputs[0].pending != nil {
+		if results[0] = r.postponeStep(op, p, inputs[0]); results[0] != nil {
+			return results
+		}
+	}
 	f := r.push(op, inputs)
 	s, e := &f.signature, &f.emitter
 	p.Infer(s)

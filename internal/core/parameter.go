@@ -120,3 +120,40 @@ func (d Dense) Values(op string) iter.Seq2[int, *Tensor] {
 
 // Load implements [Holder].
 func (d Dense) Load(h *Host) { d.Fill(h) }
+
+// Overlaps reports whether two views of one origin have an element in common.
+func (u *Use) Overlaps(o *Use) bool {
+	for dim := range u.Corner {
+		a, b := u.along(dim), o.along(dim)
+		common := false
+		for i := max(0, (b.first-a.first)/a.step); i < a.count && !common; i++ {
+			offset := a.first + i*a.step - b.first
+			if offset >= b.count*b.step {
+				break
+			}
+			common = offset >= 0 && offset%b.step == 0
+		}
+		if !common {
+			return false
+		}
+	}
+	return true
+}
+
+// Repeats reports whether two views of one origin are the same.
+func (u *Use) Repeats(o *Use) bool {
+	return slices.Equal(u.Corner, o.Corner) && slices.Equal(u.Dims, o.Dims) && slices.Equal(u.Steps, o.Steps) && slices.Equal(u.Shape, o.Shape)
+}
+
+type progression struct{ first, step, count int }
+
+// along is the indices that a view takes of one dimension of its origin.
+func (u *Use) along(dim int) progression {
+	if i := slices.Index(u.Dims, dim); i >= 0 {
+		return progression{u.Corner[dim], u.Steps[i], u.Shape[i]}
+	}
+	return progression{u.Corner[dim], 1, 1}
+}
+
+// Captured reports whether a capture names the tensor's address.
+func (t *Tensor) Captured() bool { return t.store.pins > 0 }

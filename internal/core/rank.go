@@ -36,6 +36,8 @@ type Shared struct {
 	Logger    *zap.Logger // or nil
 	// Observer, if set, is told of each primitive once its ops are queued.
 	Observer func(p Primitive, inputs, results []*Tensor)
+	// Routed, if set, is told how each router has spread so many tokens over its experts.
+	Routed func(tokens int, sums *Tensor)
 
 	topology *Topology
 	groups   []*device.Group // by pool

@@ -44,6 +44,9 @@ func (t *Tensor) attach(s *storage) {
 
 // ptr is the address of the shard, for an op about to be run or recorded.
 func (t *Tensor) ptr() device.Ptr {
+	if t.pending != nil {
+		t.compute()
+	}
 	if c := t.Rank.recording; c != nil {
 		c.pin(t)
 	} else if t.store.maker != nil {
@@ -115,7 +118,10 @@ func (t *Tensor) Free() {
 	if s == nil {
 		return
 	}
-	t.store = nil
+	if t.store = nil; t.pending != nil {
+		t.pending = nil
+		return
+	}
 	s.users = slices.DeleteFunc(s.users, func(user *Tensor) bool { return user == t })
 	t.Rank.release(s)
 }

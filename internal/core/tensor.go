@@ -67,6 +67,7 @@ type Tensor struct {
 	AfterWrite func()
 
 	store    *storage  // nil once freed
+	pending  *Pending  // if it has no values yet, and its store is empty
 	variable *variable // on the last tape that tracked it
 	saves    int       // by nodes whose rules have yet to run
 }

@@ -135,6 +135,9 @@ func (s *suite) checkActivateGradient(forward device.Activate) {
 		x := min(src[at], limit)
 		value := funcReference(op.Func, x).value
 		slope, slack := (value-funcReference(op.Func, x-step).value)/step, 32*epsilon32*(1+x*x)
+		if op.Func == device.ReLUSquared { // whose reference is rounded
+			slope = 2 * max(x, 0)
+		}
 		times := func(v, by float64) estimate { return estimate{v * by, slack * math.Abs(by)} }
 		if op.Gated {
 			up := src[at+op.Cols]
