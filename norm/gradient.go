@@ -32,43 +32,77 @@ func (c call) gradient(n *core.Node, sum *core.Tensor) core.GradientRule {
 		if g := handle(n.Deferred(1)); total == nil {
 			total = g
 		} else if g != nil {
-			total = tensor.Add(total, wide(g))
+			total = tensor.Add(total, g)
 		}
-		if total != nil {
-			rounded := core.Inside(tensor.Cast(total, sum.Type))
-			n.Give(inX, rounded)
-			n.Give(inResidual, rounded)
-		}
+		n.Give(inX, core.Inside(total))
+		n.Give(inResidual, core.Inside(total))
 	}
 }
 
-// backward gives the gradients of the weight and bias, and returns that of x as float32s if it is needed.
+// backward gives the gradients of the weight and bias, and returns that of x.
 func (c *call) backward(n *core.Node, x, g *tensor.Tensor) *tensor.Tensor {
-	x, g = wide(x), wide(g)
+	if n.Needs(inBias) {
+		n.Give(inBias, sumRows(wide(g)))
+	}
+	t := core.Inside(x)
+	weight := c.Weight
+	if weight == nil {
+		weight = tensor.Full(x.Rank(), dtype.F32, t.Shape[len(t.Shape)-1:], 1)
+	}
+	weight = tensor.AddScalar(wide(weight), c.Offset)
+	var d, terms *tensor.Tensor
+	if _, split := splitRows(t, &t.Layout); split {
+		d, terms = c.splitBackward(wide(x), wide(g), weight)
+	} else {
+		out := t.Rank.Apply(c.op, wholeBackward{kind: c.kind, eps: c.Eps, terms: n.Needs(inWeight)}, t, core.Inside(g), core.Inside(weight))
+		d, terms = handle(out[0]), handle(out[1])
+	}
+	if n.Needs(inWeight) {
+		n.Give(inWeight, sumRows(terms))
+	}
+	return tensor.Cast(d, t.Type)
+}
+
+// splitBackward is [wholeBackward] in general operations, for ranks that share each row.
+func (c *call) splitBackward(x, g, weight *tensor.Tensor) (d, terms *tensor.Tensor) {
 	if c.kind == device.LayerNorm {
 		x = tensor.Sub(x, rowMean(x))
 	}
 	scale := tensor.Rsqrt(tensor.AddScalar(rowMean(tensor.Mul(x, x)), float32(c.Eps)))
 	x = tensor.Mul(x, scale)
-	if n.Needs(inBias) {
-		n.Give(inBias, sumRows(g))
-	}
-	if n.Needs(inWeight) {
-		n.Give(inWeight, sumRows(tensor.Mul(g, x)))
-	}
-	if !n.Needs(inX) && !n.Needs(inResidual) {
-		return nil
-	}
-	if c.Weight != nil {
-		g = tensor.Mul(g, tensor.AddScalar(wide(c.Weight), c.Offset))
-	} else if c.Offset != 0 {
-		g = tensor.MulScalar(g, 1+c.Offset)
-	}
-	d := tensor.Sub(g, tensor.Mul(rowMean(tensor.Mul(g, x)), x))
+	terms, g = tensor.Mul(g, x), tensor.Mul(g, weight)
+	d = tensor.Sub(g, tensor.Mul(rowMean(tensor.Mul(g, x)), x))
 	if c.kind == device.LayerNorm {
 		d = tensor.Sub(d, rowMean(g))
 	}
-	return tensor.Mul(d, scale)
+	return tensor.Mul(d, scale), terms
+}
+
+// wholeBackward is the primitive that takes whole rows, the gradient of their norm and its weight. It gives
+// the gradient of the rows, and perhaps each row's term of the weight's.
+type wholeBackward struct {
+	core.OnFloats
+	kind  device.NormKind
+	eps   float64
+	terms bool
+}
+
+func (b wholeBackward) Infer(s *core.Signature) {
+	g := s.In[1]
+	if s.Result(g.Spec); b.terms {
+		s.Result(g.As(dtype.F32))
+	}
+}
+
+func (b wholeBackward) Emit(e *core.Emitter) {
+	x := e.In[0]
+	op := &device.NormGradient{
+		Dst: e.Ptr(e.Out[0]), X: e.Ptr(x), Grad: e.Ptr(e.In[1]), Weight: e.Ptr(e.In[2]), Eps: b.eps, Type: x.Type, Centered: b.kind == device.LayerNorm,
+	}
+	if op.Rows, op.Cols = x.Rows(); b.terms {
+		op.Terms = e.Ptr(e.Out[1])
+	}
+	e.Queue(op)
 }
 
 func wide(x *tensor.Tensor) *tensor.Tensor {
@@ -78,13 +112,12 @@ func wide(x *tensor.Tensor) *tensor.Tensor {
 	return tensor.Cast(x, dtype.F32)
 }
 
-// rowMean is a column of means, which the ranks that share a row sum.
+// rowMean is a column of means, which the ranks that share a row sum. Like the statistics of
+// the forward pass, they take no default wire format.
 func rowMean(x *tensor.Tensor) *tensor.Tensor {
-	mean, t := tensor.Unsqueeze(tensor.Mean(x, -1), -1), core.Inside(x)
-	if axis, split := t.Layout.Splitting(len(t.Shape) - 1); split {
-		return ccl.AllReduce(mean, core.PublicAxis[mesh.Axis](axis))
-	}
-	return mean
+	t := core.Inside(x)
+	axis, _ := t.Layout.Splitting(len(t.Shape) - 1)
+	return ccl.AllReduce(tensor.Unsqueeze(tensor.Mean(x, -1), -1), core.PublicAxis[mesh.Axis](axis), ccl.Options{Algorithm: ccl.OneShot})
 }
 
 func sumRows(x *tensor.Tensor) *core.Tensor {

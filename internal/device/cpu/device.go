@@ -23,28 +23,30 @@ type Device struct {
 	fault   error
 
 	// The state and scratch space of each kind of op, reused from call to call.
-	elementwise elementwise
-	generate    generate
-	reduce      reduce
-	cumSum      cumSum
-	softmax     softmax
-	topK        topK
-	gather      gather
-	scatterAdd  scatterAdd
-	adjust      adjust
-	sample      sample
-	packing     packing
-	matMul      matMul
-	linear      linear
-	experts     experts
-	gradients   gradients
-	embed       embed
-	attention   attention
-	rope        rope
-	store       store
-	pageCopy    pageCopy
-	local       local
-	exchange    exchange
+	elementwise  elementwise
+	generate     generate
+	reduce       reduce
+	update       update
+	normGradient normGradient
+	cumSum       cumSum
+	softmax      softmax
+	topK         topK
+	gather       gather
+	scatterAdd   scatterAdd
+	adjust       adjust
+	sample       sample
+	packing      packing
+	matMul       matMul
+	linear       linear
+	experts      experts
+	gradients    gradients
+	embed        embed
+	attention    attention
+	rope         rope
+	store        store
+	pageCopy     pageCopy
+	local        local
+	exchange     exchange
 
 	attendGradient attendGradient
 }
@@ -72,6 +74,10 @@ func (d *Device) Run(op device.Op) {
 		d.runGenerate(op)
 	case *device.Reduce:
 		d.runReduce(op)
+	case *device.Update:
+		d.runUpdate(op)
+	case *device.NormGradient:
+		d.runNormGradient(op)
 	case *device.CumSum:
 		d.runCumSum(op)
 	case *device.Softmax:

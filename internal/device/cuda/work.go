@@ -69,6 +69,10 @@ func (w *work) lower(op device.Op) {
 		w.generate(op)
 	case *device.Reduce:
 		w.reduce(op)
+	case *device.Update:
+		launch(w, kernels.Variant{Name: "update", Type: op.Type}, cells(1, op.Count), op)
+	case *device.NormGradient:
+		launch(w, kernels.Variant{Name: "norm_gradient", Type: op.Type}, driver.Shape{Blocks: op.Rows, Threads: min(teamFor(op.Cols, 8), 256)}, op)
 	case *device.CumSum:
 		w.cumSum(op)
 	case *device.Softmax:

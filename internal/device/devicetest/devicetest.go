@@ -46,6 +46,8 @@ func runSuite(t *testing.T, blank suite) {
 		{"Elementwise", testElementwise},
 		{"Generate", testGenerate},
 		{"Reduce", testReduce},
+		{"Update", testUpdate},
+		{"NormGradient", testNormGradient},
 		{"CumSum", testCumSum},
 		{"Softmax", testSoftmax},
 		{"TopK", testTopK},

@@ -77,6 +77,7 @@ var structs = []reflect.Type{
 	reflect.TypeFor[Operand](), reflect.TypeFor[Move](), reflect.TypeFor[Local](), reflect.TypeFor[Quantize](),
 	reflect.TypeFor[device.Loops](), reflect.TypeFor[Term](), reflect.TypeFor[Elementwise](), reflect.TypeFor[Generate](),
 	reflect.TypeFor[Lines](), reflect.TypeFor[Reduce](), reflect.TypeFor[Softmax](),
+	reflect.TypeFor[device.Moment](), reflect.TypeFor[device.Update](), reflect.TypeFor[device.NormGradient](),
 	reflect.TypeFor[Step](), reflect.TypeFor[Exchange](),
 	reflect.TypeFor[Indexed](), reflect.TypeFor[Sort](), reflect.TypeFor[Groups](), reflect.TypeFor[Grouped](),
 }

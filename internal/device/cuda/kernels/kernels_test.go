@@ -30,6 +30,9 @@ func variants() []Variant {
 		all = append(all, Variant{Name: name})
 	}
 	floats, codes := device.Floats, device.Codes
+	for _, t := range floats {
+		all = append(all, Variant{Name: "update", Type: t}, Variant{Name: "norm_gradient", Type: t})
+	}
 	for _, t := range append([]dtype.Type{dtype.I32, dtype.I64}, floats...) {
 		all = append(all, Variant{Name: "generate", Type: t})
 		for _, flag := range []bool{t.Size() == 4, t.Size() != 4} { // so that every other variant has both
