@@ -53,22 +53,28 @@ func (p *attentionPass) backward() {
 	n, op, tokens := p.node, p.op, p.batch.bounds.Tokens
 	qkv := p.own(p.qkv, tokens, op.Heads+2*op.KVHeads, op.HeadDim)
 	heads := func(first, count int) *core.Tensor { return qkv.Crop(n.Op, 1, first, count, core.Layout{}) }
-	q, qBack := p.prepare(0, heads(0, op.Heads))
+	// The scores must be those that gave the log-sum-exp, or large ones get weights that are far out.
+	// The fused step rounds the keys, and on a CPU never the queries.
+	typ := qkv.Type
+	if mesh.Device(qkv.Rank.Kind) == mesh.CPU {
+		typ = dtype.F32
+	}
+	q, qBack := p.prepare(0, cast(heads(0, op.Heads), typ))
 	k, kBack := p.prepare(1, heads(op.Heads, op.KVHeads))
-	a := attended{q: q, k: k, v: heads(op.Heads+op.KVHeads, op.KVHeads), out: p.out, logSumExp: p.logSumExp}
+	a := attended{q: q, k: cast(k, typ), v: cast(heads(op.Heads+op.KVHeads, op.KVHeads), typ), out: cast(p.out, typ), logSumExp: p.logSumExp}
 
 	firstHead := p.Attention.qkv.parts[0].held(qkv.Rank).Start / op.HeadDim
 	var dSinks *core.Tensor
 	if p.sinks != nil {
 		a.sinks, dSinks = p.sinks.Crop(n.Op, 0, firstHead, op.Heads, core.Layout{}), p.own(p.logSumExp, tokens, op.Heads).Zeros(n.Op, dtype.F32)
 	}
-	d := attendGradient{op.Attend(), p.batch}.apply(n.Op, &a, n.Local(0), nil, dSinks)
+	d := attendGradient{op.Attend(), p.batch}.apply(n.Op, &a, cast(n.Local(0), typ), nil, dSinks)
 	if n.Needs(nodeSinks) {
 		n.GiveLocal(nodeSinks, core.Inside(tensor.Sum(handle(dSinks), 0)).Pad(n.Op, 0, firstHead, p.sinks.Shape[0], core.Layout{}))
 	}
-	dq, dk := qBack(d[0]), kBack(d[1])
+	dq, dk, dv := cast(qBack(d[0]), qkv.Type), cast(kBack(d[1]), qkv.Type), cast(d[2], qkv.Type)
 	if n.Needs(nodeQKV) {
-		n.GiveLocal(nodeQKV, core.Inside(tensor.Concat(1, handle(dq), handle(dk), handle(d[2]))))
+		n.GiveLocal(nodeQKV, core.Inside(tensor.Concat(1, handle(dq), handle(dk), handle(dv))))
 	}
 }
 
@@ -79,10 +85,10 @@ func (p *attentionPass) prepare(part int, x *core.Tensor) (y *core.Tensor, back 
 	}
 	norm := p.normOf(part, x)
 	scope := x.Rank.Enter()
-	y = scope.Return(as(p.rotate(norm.forward(), false), x.Type))
+	y = scope.Return(cast(p.rotate(norm.forward(), false), x.Type))
 	return y, func(g *core.Tensor) *core.Tensor {
 		scope := x.Rank.Enter()
-		return scope.Return(as(norm.backward(handle(p.rotate(as(g, dtype.F32), true))), x.Type))
+		return scope.Return(cast(norm.backward(handle(p.rotate(cast(g, dtype.F32), true))), x.Type))
 	}
 }
 
@@ -93,8 +99,6 @@ func (p *attentionPass) rotate(x *core.Tensor, reverse bool) *core.Tensor {
 	rotation := device.Rotation{Pairs: (p.op.HeadDim - p.op.Unrotated) / 2, Scale: p.op.RopeScale, Dynamic: p.op.Dynamic}
 	return rotate{device.Rope{Rotation: rotation, Reverse: reverse}, p.batch}.apply(p.node.Op, x, p.frequencies)
 }
-
-func as(x *core.Tensor, t dtype.Type) *core.Tensor { return core.Inside(tensor.Cast(handle(x), t)) }
 
 // headNorm is the norm of a rank's own heads of Q or K, in float32.
 type headNorm struct {

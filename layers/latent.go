@@ -48,7 +48,7 @@ type LatentAttentionConfig struct {
 //
 // A few tokens attend to those rows as they are, with KVUp absorbed into their queries and their
 // results. For many that is over three times the arithmetic, so their sequence's keys and values
-// are expanded for the while. Exact mode always absorbs.
+// are expanded for the while. Exact mode always absorbs, and a pass that needs gradients always expands.
 type LatentAttention struct {
 	down, q, out  *Linear
 	keys, values  *Linear // KVUp, with a matrix for each head; see upByHead
@@ -162,9 +162,15 @@ func (a *LatentAttention) Forward(x *tensor.Tensor, batch *Batch) *tensor.Tensor
 	}
 	end := a.qRank + a.latent
 	k := tensor.Concat(1, a.kvNorm.Forward(tensor.Slice(down, 1, a.qRank, end)), tensor.Slice(down, 1, end, end+a.ropeDim))
-	kv := a.slot.Store(a.kRope.Forward(tensor.Unsqueeze(k, 1), batch), nil, batch)
+	k = a.kRope.Forward(tensor.Unsqueeze(k, 1), batch)
 
 	q := a.q.summed(what, x).View(what, []int{tokens, a.heads.size, a.keyDim + a.ropeDim}, a.heads.columns())
-	mixed := a.attend(what, core.Inside(a.qRope.Forward(handle(q), batch)), kv)
+	q = core.Inside(a.qRope.Forward(handle(q), batch))
+	var mixed *core.Tensor
+	if a.tracks(what, q, core.Inside(k), batch) {
+		mixed = a.attendTracked(what, q, core.Inside(k), batch)
+	} else {
+		mixed = a.attend(what, q, a.slot.Store(k, nil, batch))
+	}
 	return handle(s.Return(a.out.product(what, mixed)))
 }
