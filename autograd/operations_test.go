@@ -134,6 +134,17 @@ func TestProducts(t *testing.T) {
 	check(t, "overlapping outputs", func(x ...T) T { return tensor.MatMul(x[0], x[1]) }, in([]int{3, 4}), overlapping([]int{4, 5}, 1))
 }
 
+// Group 1 has no rows, and row 6 no group.
+func TestGroupedProducts(t *testing.T) {
+	for name, f := range map[string]func(x, weights, offsets T) T{"NN": tensor.GroupedMatMul, "NT": tensor.GroupedMatMulNT} {
+		product := func(x ...T) T {
+			return f(x[0], x[1], tensor.FromSlice(x[0].Rank(), []int32{0, 2, 2, 6}, tensor.Shape{4}))
+		}
+		check(t, name+", by group", product, in([]int{7, 5}), in([]int{3, 5, 5}, rows, columns))
+		check(t, name+", of a partial sum", product, in([]int{7, 5}, tensor.Partial(mesh.Axis0)), in([]int{3, 5, 5}, tensor.Shard(mesh.Axis1, 1)))
+	}
+}
+
 func TestCollectives(t *testing.T) {
 	shape, partial := []int{5, 6}, tensor.Partial(mesh.Axis0)
 	for name, c := range map[string]struct {

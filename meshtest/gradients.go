@@ -17,6 +17,7 @@ import (
 
 // BuildLeaves is a [Build] that also lists the tensors whose gradients are to be checked,
 // such as the layer's input and its weights. The pass's result is floats of any shape.
+// The parameters of an earlier call on the rank have been freed.
 type BuildLeaves func(*mesh.Rank) (leaves []*tensor.Tensor, pass func() *tensor.Tensor)
 
 // Gradients fails the test at the first difference, which it reports as [CompareGradients] does.
@@ -43,6 +44,11 @@ func CompareGradients(ctx context.Context, build BuildLeaves, options ...Options
 	}
 	return opt.each(ctx, func(r *mesh.Rank) error {
 		return eagerAndCaptured(r, func() (pass func(), check func() error) {
+			for _, p := range core.Inside(r).Parameters() { // so that a build which lists them finds only its own
+				for _, use := range p.Uses {
+					use.Free()
+				}
+			}
 			leaves, forward := build(r)
 			var y *tensor.Tensor
 			var grads []*tensor.Tensor
@@ -98,8 +104,11 @@ func (ref *gradientReference) take(leaves []*tensor.Tensor, pass func() *tensor.
 		return err
 	}
 	for i, leaf := range leaves {
-		// A gradient whose terms cancel, as that of a bias before a softmax does, is all rounding.
-		ref.grads[i].tolerance, ref.grads[i].floor = ref.result.tolerance, largest/100
+		// Rounding goes by the terms of a gradient. Those may cancel wholly, as for a bias before a softmax.
+		g := &ref.grads[i]
+		if g.tolerance, g.floor = ref.result.tolerance, largest/100; rootMeanSquare(g.values) < g.tolerance*largest/10 {
+			g.floor = largest / 10
+		}
 		if err := d.check(leaf, ref.grads[i].values); err != nil {
 			return fmt.Errorf("the gradient of leaf %d (%v) %w", i, leaf, err)
 		}

@@ -4,6 +4,7 @@ import (
 	"github.com/weft/weft/ccl"
 	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/core"
+	"github.com/weft/weft/internal/device"
 	"github.com/weft/weft/mesh"
 	"github.com/weft/weft/tensor"
 )
@@ -25,13 +26,32 @@ func Norm(grads []*tensor.Tensor) *tensor.Tensor {
 		if g.Type() != dtype.F32 {
 			g = tensor.Cast(g, dtype.F32)
 		}
-		squares := tensor.Mul(g, g)
-		for range g.Shape() {
-			squares = tensor.Sum(squares, -1)
-		}
-		total = tensor.Add(total, squares)
+		total = tensor.Add(total, handle(core.Apply(op, sumSquares{}, core.Inside(g).WithoutOverlaps(op))))
 		scope.Sweep(total)
 	}
 	// Naming an algorithm keeps the sum from a default wire format, which could overflow.
 	return scope.Return(tensor.Sqrt(ccl.AllReduce(total, mesh.All, ccl.Options{Algorithm: ccl.OneShot})))
+}
+
+// sumSquares is the primitive that reads float32 shards once, and leaves a partial sum where they are sharded.
+type sumSquares struct{ core.OnFloats }
+
+func (sumSquares) Infer(s *core.Signature) {
+	if s.Rank.Exact {
+		s.PanicMisuse("in exact mode the sum would depend on the mesh")
+	}
+	var layout core.Layout
+	for axis, a := range s.In[0].Layout {
+		if a.State == core.Sharded {
+			layout[axis].State = core.Partial
+		}
+	}
+	s.Result(core.Spec{Type: dtype.F32, Layout: layout})
+}
+
+func (sumSquares) Emit(e *core.Emitter) {
+	op := &device.Squares{Src: e.Ptr(e.In[0]), Count: e.In[0].Count()}
+	op.Dst = e.Scratch(dtype.F32, op.Runs())
+	e.Queue(op)
+	e.Queue(&device.Reduce{Dst: e.Ptr(e.Out[0]), Lines: device.Lines{Src: op.Dst, Type: dtype.F32, Outer: 1, Size: op.Runs(), Inner: 1}, Reduction: device.Sum})
 }

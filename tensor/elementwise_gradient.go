@@ -1,8 +1,6 @@
 package tensor
 
 import (
-	"math"
-
 	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/core"
 	"github.com/weft/weft/internal/device"
@@ -73,7 +71,7 @@ func masked(condition, g *Tensor) *Tensor { return Where(condition, g, scalarLik
 
 func oneMinus(x *Tensor) *Tensor { return AddScalar(Neg(x), 1) }
 
-// slopes has each function's derivative, from its input or, where that is simpler, from its result.
+// slopes has each other function's derivative, from its input or, where that is simpler, from its result.
 var slopes = [device.NumFuncs]struct {
 	ofResult bool
 	slope    func(*Tensor) *Tensor
@@ -90,34 +88,31 @@ var slopes = [device.NumFuncs]struct {
 		zero := scalarLike(x, 0)
 		return Cast(Sub(Greater(x, zero), Less(x, zero)), dtype.F32)
 	}},
-	device.SiLU: {false, func(x *Tensor) *Tensor {
-		s := Sigmoid(x)
-		return Mul(s, AddScalar(Mul(x, oneMinus(s)), 1))
-	}},
-	device.GELU: {false, func(x *Tensor) *Tensor {
-		// Φ(x) is GELU(x)/x, which near 0 is a line.
-		x = Clamp(x, -saturated, saturated)
-		density := MulScalar(Exp(MulScalar(Mul(x, x), -0.5)), 1/(math.Sqrt2*math.SqrtPi))
-		spread := Mul(x, density)
-		return Add(Where(Less(Abs(x), scalarLike(x, 1e-3)), AddScalar(spread, 0.5), Div(GELU(x), x)), spread)
-	}},
-	device.GELUTanh: {false, func(x *Tensor) *Tensor {
-		// The function is x·sigmoid(u), with u = x·(a + b·x²).
-		const a, b = 2 * math.Sqrt2 / math.SqrtPi, 2 * math.Sqrt2 / math.SqrtPi * 0.044715
-		x = Clamp(x, -saturated, saturated)
-		square := Mul(x, x)
-		s := Sigmoid(Mul(x, AddScalar(MulScalar(square, b), a)))
-		return Mul(s, AddScalar(Mul(Mul(x, oneMinus(s)), AddScalar(MulScalar(square, 3*b), a)), 1))
-	}},
 }
 
-// saturated is where a GELU's slope has become 0 or 1, long before a square overflows.
-const saturated = 20
+// activationGradient is the primitive that takes an activation's input and the gradient of its result.
+type activationGradient struct {
+	core.OnFloats
+	f device.Func
+}
+
+func (activationGradient) Infer(s *core.Signature) { s.Result(s.In[1].Spec) }
+
+func (a activationGradient) Emit(e *core.Emitter) {
+	x := e.In[0]
+	rows, cols := asMatrix(x.Local)
+	e.Queue(&device.ActivateGradient{
+		Activate: device.Activate{Dst: e.Ptr(e.Out[0]), Src: e.Ptr(x), Rows: rows, Cols: cols, Type: x.Type, Func: a.f}, Grad: e.Ptr(e.In[1]),
+	})
+}
 
 func funcChain(n *core.Node, f device.Func) chain {
 	switch f {
 	case device.Neg:
 		return Neg
+	case device.SiLU, device.GELU, device.GELUTanh:
+		x := save(n, n.In[0])
+		return func(g *Tensor) *Tensor { return apply(n.Op, activationGradient{f: f}, x, g) }
 	case device.ReLU:
 		y := save(n, n.Out[0])
 		return func(g *Tensor) *Tensor { return masked(NotEqual(y, scalarLike(y, 0)), g) }

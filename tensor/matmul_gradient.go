@@ -1,6 +1,7 @@
 package tensor
 
 import (
+	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/core"
 	"github.com/weft/weft/internal/device"
 )
@@ -39,13 +40,7 @@ func (m matMul) Gradient(n *core.Node) core.GradientRule {
 
 // disjoint drops the copies in overlapping shards, which a product would count twice.
 func disjoint(op string, x *Tensor) *Tensor {
-	t := core.Inside(x)
-	for axis, a := range t.Layout {
-		if a.State == core.Sharded && core.Overlap(a.Ranges) {
-			t = t.Disjoint(op, core.Axis(axis))
-		}
-	}
-	return handle(t)
+	return handle(core.Inside(x).WithoutOverlaps(op))
 }
 
 // outerProducts is aᵀ·b, where all dimensions but the last number the rows. Those lie alike in both.
@@ -74,4 +69,52 @@ func (outerProducts) Emit(e *core.Emitter) {
 	e.Queue(&device.MatMul{
 		Dst: e.Ptr(out), A: e.Ptr(a), B: e.Ptr(b), Type: a.Type, TransposedA: true, Batch: 1, M: out.Local[0], N: out.Local[1], K: rows,
 	})
+}
+
+func (p groupedMatMul) Gradient(n *core.Node) core.GradientRule {
+	offsets := save(n, n.In[2])
+	return chained(n, func(input int) chain {
+		other := save(n, n.In[1-input])
+		return func(g *Tensor) *Tensor {
+			switch weights := &n.In[1].Spec; {
+			case input == 0:
+				return apply(n.Op, groupedMatMul{transposes{right: !p.right}}, disjoint(n.Op, g), disjoint(n.Op, other), offsets)
+			case p.right:
+				return apply(n.Op, groupedOuterProducts{like: weights}, g, other, offsets)
+			default:
+				return apply(n.Op, groupedOuterProducts{like: weights}, other, g, offsets)
+			}
+		}
+	})
+}
+
+// groupedOuterProducts is aᵀ·b over each group's rows, as float32s that are sharded like a stack of
+// weights. A group with no rows gives zeros.
+type groupedOuterProducts struct {
+	core.OnPlain
+	like *core.Spec
+}
+
+func (p groupedOuterProducts) Infer(s *core.Signature) {
+	result := p.like.As(dtype.F32)
+	for axis, a := range result.Layout {
+		if a.State == core.Sharded {
+			continue
+		}
+		if result.Layout[axis].State = core.Replicated; s.In[0].Layout[axis].State == core.Partial || s.In[1].Layout[axis].State == core.Partial {
+			result.Layout[axis].State = core.Partial
+		}
+	}
+	s.Result(result)
+}
+
+func (groupedOuterProducts) Emit(e *core.Emitter) {
+	a, b, out := e.In[0], e.In[1], e.Out[0]
+	for group := range out.Local[0] {
+		e.Queue(&device.WeightGradient{
+			Dst: e.Ptr(out).Add(dtype.F32.Bytes(group * out.Local[1] * out.Local[2])), Grad: e.Ptr(a), X: e.Ptr(b),
+			Span: e.Ptr(e.In[2]).Add(dtype.I32.Bytes(out.Held(0).Start + group)), Share: 1 / float64(out.Shape[0]),
+			Rows: a.Local[0], Outputs: out.Local[1], Inputs: out.Local[2], Stride: out.Local[1], Type: a.Type,
+		})
+	}
 }

@@ -1,6 +1,7 @@
 // Mixture is a sparse mixture of experts, made of general operations. Each token goes
 // to the two experts that a router scores highest, and to one that all share. Routing
 // stays on the device, so one capture serves any tokens, and idle experts are never read.
+// With -train it learns, and a whole step of that is one capture too.
 package main
 
 import (
@@ -101,8 +102,16 @@ func run(out io.Writer, config mesh.Config, split int) error {
 
 func main() {
 	device, ranks := flag.String("device", "cpu", "cpu or cuda"), flag.Int("ranks", 3, "ranks along axis 0")
+	steps := flag.Int("train", 0, "steps of training")
 	flag.Parse()
-	if err := run(os.Stdout, mesh.Config{Shape: mesh.Shape{*ranks}, Device: mesh.Device(*device)}, byWidth); err != nil {
+	config := mesh.Config{Shape: mesh.Shape{*ranks}, Device: mesh.Device(*device)}
+	var err error
+	if *steps != 0 {
+		err = train(os.Stdout, config, byWidth, *steps)
+	} else {
+		err = run(os.Stdout, config, byWidth)
+	}
+	if err != nil {
 		log.Fatal(err)
 	}
 }

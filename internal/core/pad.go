@@ -29,6 +29,16 @@ func (p pad) Emit(e *Emitter) {
 	}
 }
 
+// WithoutOverlaps is [Tensor.Disjoint] along every axis where shards overlap, or t itself if none do.
+func (t *Tensor) WithoutOverlaps(op string) *Tensor {
+	for axis, a := range t.Layout {
+		if a.State == Sharded && Overlap(a.Ranges) {
+			t = t.Disjoint(op, Axis(axis))
+		}
+	}
+	return t
+}
+
 // Once is t with zeros in each overlap on all but the lowest rank that holds it, so that
 // its copies are terms. It is t itself if no shards overlap.
 func (t *Tensor) Once(op string) *Tensor {

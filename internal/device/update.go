@@ -45,3 +45,24 @@ func (op *Update) Work() Work {
 	}
 	return Work{Vector: Count(14, op.Count), VectorType: dtype.F32, Bytes: Count(bytes, op.Count)}
 }
+
+// SquaresRun is how many values each result of a [Squares] is of.
+const SquaresRun = 16 << 10
+
+// Squares sums the squares of each run of Count float32s, in float64, and rounds that to a float32.
+// The last run may be short.
+type Squares struct {
+	Dst, Src Ptr
+	Count    int
+}
+
+// Runs is the number of results.
+func (op *Squares) Runs() int { return (op.Count + SquaresRun - 1) / SquaresRun }
+
+// Name implements [Op].
+func (*Squares) Name() string { return "squares" }
+
+// Work implements [Op].
+func (op *Squares) Work() Work {
+	return Work{Vector: Count(2, op.Count), VectorType: dtype.F32, Bytes: Count(4, op.Count)}
+}

@@ -28,6 +28,7 @@ type Device struct {
 	reduce       reduce
 	update       update
 	normGradient normGradient
+	squares      squares
 	cumSum       cumSum
 	softmax      softmax
 	topK         topK
@@ -74,6 +75,8 @@ func (d *Device) Run(op device.Op) {
 		d.runGenerate(op)
 	case *device.Reduce:
 		d.runReduce(op)
+	case *device.Squares:
+		d.runSquares(op)
 	case *device.Update:
 		d.runUpdate(op)
 	case *device.NormGradient:

@@ -21,11 +21,7 @@ func (d *Device) runNormGradient(op *device.NormGradient) {
 
 func (n *normGradient) run(int) {
 	var x, g [strip]float32
-	for row, end := n.workers.claimRange(n.op.Rows, n.op.Cols); row < end; row, end = n.workers.claimRange(n.op.Rows, n.op.Cols) {
-		for ; row < end; row++ {
-			n.row(row*n.op.Cols, x[:], g[:])
-		}
-	}
+	n.workers.eachClaimed(n.op.Rows, n.op.Cols, func(row int) { n.row(row*n.op.Cols, x[:], g[:]) })
 }
 
 // row passes over one row several times, a strip at a time, and finds it in the cache.

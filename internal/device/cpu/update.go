@@ -28,13 +28,10 @@ func (d *Device) runUpdate(op *device.Update) {
 
 func (u *update) run(int) {
 	var a, b [strip]float32
-	strips := (u.op.Count + strip - 1) / strip
-	for i, end := u.workers.claimRange(strips, strip); i < end; i, end = u.workers.claimRange(strips, strip) {
-		for ; i < end; i++ {
-			n := min(strip, u.op.Count-i*strip)
-			u.step(i*strip, a[:n], b[:n])
-		}
-	}
+	u.workers.eachClaimed((u.op.Count+strip-1)/strip, strip, func(i int) {
+		n := min(strip, u.op.Count-i*strip)
+		u.step(i*strip, a[:n], b[:n])
+	})
 }
 
 // step updates one strip, with two more as scratch space.
@@ -78,4 +75,21 @@ func (u *update) step(at int, g, scratch []float32) {
 	if op.Master != 0 {
 		narrowTo(op.Values, at, w, op.Type)
 	}
+}
+
+type squares struct {
+	workers *workers
+	op      device.Squares
+}
+
+func (d *Device) runSquares(op *device.Squares) {
+	d.squares = squares{d.workers, *op}
+	d.workers.do(d.workers.worth(op.Count, rowGrain), &d.squares)
+}
+
+func (s *squares) run(int) {
+	dst, src := Floats(s.op.Dst, s.op.Runs()), Floats(s.op.Src, s.op.Count)
+	s.workers.eachClaimed(len(dst), device.SquaresRun, func(i int) {
+		dst[i] = float32(simd.SumSquares(src[i*device.SquaresRun:min((i+1)*device.SquaresRun, len(src))], 0))
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"unsafe"
 
+	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/device"
 	"github.com/weft/weft/internal/device/cuda/cublaslt"
 	"github.com/weft/weft/internal/device/cuda/driver"
@@ -69,6 +70,8 @@ func (w *work) lower(op device.Op) {
 		w.generate(op)
 	case *device.Reduce:
 		w.reduce(op)
+	case *device.Squares:
+		launch(w, kernels.Variant{Name: "squares", Type: dtype.F32}, driver.Shape{Blocks: op.Runs(), Threads: 256}, op)
 	case *device.Update:
 		launch(w, kernels.Variant{Name: "update", Type: op.Type}, cells(1, op.Count), op)
 	case *device.NormGradient:

@@ -46,6 +46,7 @@ func runSuite(t *testing.T, blank suite) {
 		{"Elementwise", testElementwise},
 		{"Generate", testGenerate},
 		{"Reduce", testReduce},
+		{"Squares", testSquares},
 		{"Update", testUpdate},
 		{"NormGradient", testNormGradient},
 		{"CumSum", testCumSum},

@@ -3,6 +3,7 @@ package devicetest
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/device"
@@ -76,5 +77,20 @@ func checkUpdate(s *suite, t dtype.Type, n, moments, live int) {
 		if a != nil {
 			s.near(a, n, want[k])
 		}
+	}
+}
+
+func testSquares(s *suite) {
+	for _, n := range []int{0, 5, device.SquaresRun, 3*device.SquaresRun + 11} {
+		s.try(fmt.Sprint(n), func() {
+			x := s.normal(dtype.F32, n, 0, 3)
+			var want []estimate
+			for run := range slices.Chunk(x, device.SquaresRun) {
+				want = append(want, within(1, dot(run, run)))
+			}
+			dst := s.output("Dst", dtype.F32, len(want))
+			s.run(&device.Squares{Dst: dst.ptr, Src: s.input("Src", dtype.F32, x).ptr, Count: n})
+			s.near(dst, len(want), want)
+		})
 	}
 }

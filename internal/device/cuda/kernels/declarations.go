@@ -17,7 +17,7 @@ var constants = map[string]int{
 	"GROUP_UNIT": device.GroupUnit,
 
 	"PROBABILITIES": int(device.Probabilities), "LOG_SUM_EXP": int(device.LogSumExp), "LINE_THREADS": LineThreads,
-	"COUNTING": int(device.Counting), "UNIFORM": int(device.Uniform),
+	"COUNTING": int(device.Counting), "UNIFORM": int(device.Uniform), "SQUARES_RUN": device.SquaresRun,
 
 	"ABSENT": int(device.Absent), "OWN": int(device.Own), "HEAP": int(device.Heap), "SLOT": int(device.Slot),
 	"LAST_SLOT": int(device.LastSlot), "BLOCK_VALUES": device.BlockValues,
@@ -77,7 +77,7 @@ var structs = []reflect.Type{
 	reflect.TypeFor[Operand](), reflect.TypeFor[Move](), reflect.TypeFor[Local](), reflect.TypeFor[Quantize](),
 	reflect.TypeFor[device.Loops](), reflect.TypeFor[Term](), reflect.TypeFor[Elementwise](), reflect.TypeFor[Generate](),
 	reflect.TypeFor[Lines](), reflect.TypeFor[Reduce](), reflect.TypeFor[Softmax](),
-	reflect.TypeFor[device.Moment](), reflect.TypeFor[device.Update](), reflect.TypeFor[device.NormGradient](),
+	reflect.TypeFor[device.Moment](), reflect.TypeFor[device.Update](), reflect.TypeFor[device.Squares](), reflect.TypeFor[device.NormGradient](),
 	reflect.TypeFor[Step](), reflect.TypeFor[Exchange](),
 	reflect.TypeFor[Indexed](), reflect.TypeFor[Sort](), reflect.TypeFor[Groups](), reflect.TypeFor[Grouped](),
 }

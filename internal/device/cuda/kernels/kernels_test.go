@@ -30,6 +30,7 @@ func variants() []Variant {
 		all = append(all, Variant{Name: name})
 	}
 	floats, codes := device.Floats, device.Codes
+	all = append(all, Variant{Name: "squares", Type: dtype.F32})
 	for _, t := range floats {
 		all = append(all, Variant{Name: "update", Type: t}, Variant{Name: "norm_gradient", Type: t})
 	}
