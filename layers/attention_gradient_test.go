@@ -172,3 +172,40 @@ func TestAttentionGradientsWithLargeScores(t *testing.T) {
 		ranktest.Near("the gradient of V's bias", gradient(40), gradient(0.1), tolerance(dtype.BF16, 4))
 	})
 }
+
+func bothLayers() []design {
+	return []design{fused(spanning, dtype.F32), newMLA(uneven, dtype.F32, hidden, 40, 45).design()}
+}
+
+// A replica may get no tokens.
+func TestAttentionGradientsOfNoTokensAreZeros(t *testing.T) {
+	designs := bothLayers()
+	ranktest.Each(t, []mesh.Shape{{1}, {4, 2}}, func(r *mesh.Rank) {
+		first, second := designs[0].build(r), designs[1].build(r)
+		batch, x := packedBatch(r), tensor.Zeros(r, dtype.F32, tensor.Shape{0, hidden})
+		_, grads := autograd.Grad(layers.Train(layers.Parameters(r)...), func() *tensor.Tensor {
+			return weightedSum(tensor.Add(first(x, batch), second(x, batch)), nil)
+		})
+		for i, g := range grads {
+			got := ranktest.Whole(g)
+			ranktest.Same(fmt.Sprint("gradient ", i), got, make([]float64, len(got)))
+		}
+	})
+}
+
+func TestAttentionCanBeRecomputed(t *testing.T) {
+	const tokens = 12
+	designs := bothLayers()
+	ranktest.Each(t, []mesh.Shape{{3}}, func(r *mesh.Rank) {
+		for _, d := range designs {
+			layer, batch, x := d.build(r), packedBatch(r, 7, 5), activations(r, dtype.F32, drawn(1, tokens*hidden), hidden)
+			leaves := append(layers.Train(layers.Parameters(r)...), x)
+			pass := func(in ...*tensor.Tensor) []*tensor.Tensor { return []*tensor.Tensor{layer(in[0], batch)} }
+			_, want := autograd.Grad(leaves, func() *tensor.Tensor { return weightedSum(pass(x)[0], drawn(2, tokens*hidden)) })
+			_, got := autograd.Grad(leaves, func() *tensor.Tensor { return weightedSum(autograd.Recompute(r, pass, x)[0], drawn(2, tokens*hidden)) })
+			for i := range want {
+				ranktest.Same(fmt.Sprint("gradient ", i), ranktest.Whole(got[i]), ranktest.Whole(want[i]))
+			}
+		}
+	})
+}
