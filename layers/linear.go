@@ -159,7 +159,7 @@ func (l *Linear) inputLayout(op string, x *core.Tensor) core.Layout {
 }
 
 func (l *Linear) product(op string, x *core.Tensor) *core.Tensor {
-	return l.apply(op, x, func(l *Linear, x *core.Tensor) *core.Tensor { return l.multiply(op, x) })
+	return l.apply(op, x, func(l *Linear, x *core.Tensor) *core.Tensor { return l.multiply(op, x, nil) })
 }
 
 // apply runs one of the layer's products on x, in the format that the layer takes. Multiply

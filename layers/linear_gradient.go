@@ -9,8 +9,11 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-// multiply is the product of a layer that has no runs.
-func (l *Linear) multiply(op string, x *core.Tensor) *core.Tensor {
+// A remake saves what an input was made from, which the tape holds anyway, and returns how to make it again.
+type remake func(*core.Node) func() *core.Tensor
+
+// multiply is the product of a layer that has no runs. Without a remake, x is saved if a rule needs it.
+func (l *Linear) multiply(op string, x *core.Tensor, again remake) *core.Tensor {
 	n := l.begin(op, x)
 	if n == nil {
 		return l.forward(op, x)
@@ -18,7 +21,10 @@ func (l *Linear) multiply(op string, x *core.Tensor) *core.Tensor {
 	s, source := l.rank.Enter(), x
 	x = l.placed(op, x)
 	var kept, out *core.Tensor
-	if l.head || l.needsInput(n) {
+	input := func() *core.Tensor { return kept }
+	if needed := l.head || l.needsInput(n); needed && again != nil {
+		input = again(n)
+	} else if needed {
 		kept = n.Save(x)
 	}
 	n.Save(l.weight)
@@ -28,13 +34,13 @@ func (l *Linear) multiply(op string, x *core.Tensor) *core.Tensor {
 		out = l.forward(op, x)
 	}
 	n.End(func() {
-		g := cast(n.Grad(0).Once(op), x.Type)
+		g, values := cast(n.Grad(0).Once(op), x.Type), input()
 		if n.Needs(0) {
 			n.Give(0, l.inputGradient(op, g))
 		}
 		for i, p := range l.trained {
 			if n.Needs(1 + i) {
-				n.Give(1+i, p.gradient(op, g, kept, nil, nil).Terms(op))
+				n.Give(1+i, p.gradient(op, g, values, nil, nil).Terms(op))
 			}
 		}
 	}, out)

@@ -98,7 +98,12 @@ func (m *MLP) Forward(x *tensor.Tensor) *tensor.Tensor {
 
 // forward weighs each row of the result but for its bias, unless weights is nil.
 func (m *MLP) forward(op string, x *tensor.Tensor, weights *core.Tensor) *core.Tensor {
-	return m.down.product(op, core.Apply(op, activate{m}, m.up.summed(op, x), weights))
+	both := m.up.summed(op, x)
+	again := func(n *core.Node) func() *core.Tensor {
+		both, weights := n.Save(both), n.Save(weights)
+		return func() *core.Tensor { return core.Apply(op, activate{m}, both, weights) }
+	}
+	return m.down.apply(op, core.Apply(op, activate{m}, both, weights), func(l *Linear, h *core.Tensor) *core.Tensor { return l.multiply(op, h, again) })
 }
 
 // activate is the primitive between an MLP's products. If it is gated, each rank's
