@@ -38,6 +38,7 @@ type product struct {
 	w     panels
 	x     []float32 // the input: by rows for a stream, and otherwise see inputAt
 	order []int32   // the row of Dst that each result goes to, or nil for its own
+	adds  bool      // blocks begin from what Dst holds, which is float32
 
 	panels, rounds int // the second in a stream or in dots
 	dots
@@ -146,7 +147,7 @@ func (l *product) readRows(scratch *[]float32, s *linearScratch, first, rows int
 }
 
 func (l *linear) start() {
-	rows, depth, tile := l.op.Rows, l.op.W.Cols, simd.TileRows()
+	rows, depth := l.op.Rows, l.op.W.Cols
 	weights := depth * l.op.W.Rows
 	threads := l.workers.worth(max(rows, fetchRows)*weights, productGrain)
 	if l.digits > 0 {
@@ -158,7 +159,12 @@ func (l *linear) start() {
 	}
 	l.x = growAligned(&l.input, roundUp(depth, slabDepth)*rows)
 	l.do(l.workers.worth(rows*depth, 16<<10), (*linear).arrange)
+	l.startBlocks(threads)
+}
 
+// startBlocks multiplies an input that has been arranged.
+func (l *linear) startBlocks(threads int) {
+	rows, tile := l.op.Rows, simd.TileRows()
 	// A unit is one block, or several if it has few rows. It is smaller where
 	// that keeps every thread busy to the end.
 	enough := threads * min(max(rows/16, 1), 4)
@@ -254,7 +260,11 @@ func (l *product) accumulate(p simd.Product, sums []float32, row, panel, k int) 
 	op := &l.op
 	p.Start, p.StartStride, p.Dst, p.DstStride = sums, simd.Panel, sums, simd.Panel
 	var bias [simd.Panel]float32
-	if k == 0 {
+	if k == 0 && l.adds {
+		for r := range p.Rows {
+			copy(sums[r*simd.Panel:], view[float32](op.Dst.Add(4*l.resultAt(row+r, panel)), l.width(panel)))
+		}
+	} else if k == 0 {
 		l.begin(&bias, panel)
 		p.Start, p.StartStride = bias[:], 0
 	}

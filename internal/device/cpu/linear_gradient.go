@@ -6,111 +6,191 @@ import (
 	"github.com/weft/weft/internal/device/cpu/simd"
 )
 
-// gradients is the state of the ops of a layer's backward pass. Its products are a [matMul].
+// gradients is the state of the ops of a layer's backward pass.
 type gradients struct {
+	product      backward
 	repack       repack
 	activate     activateGradient
 	crossEntropy crossEntropyGradient
 }
 
-func (d *Device) runInputGradient(op *device.InputGradient) {
-	m := d.startMatMul(&device.MatMul{Type: op.Type, M: op.Rows, N: op.W.Cols, K: op.W.Rows}, piecesOf(op.Rows, blockRows))
-	m.weight, m.packed = panelsOf(op.W), true
-	for i := range grow(&m.groups, d.workers.threads) {
-		entries := m.weight.Entries(device.FieldScales) * simd.Panel
-		grow(&m.groups[i].table.Scales, entries)
-		grow(&m.groups[i].table.Offsets, entries)
-	}
-	m.add(op.Dst, op.Grad, 0, 0, op.Rows)
-	m.multiply()
+// backward is a running [device.InputGradient] or [device.WeightGradient]. Either sums over the rows of its
+// right side, so a stretch of those at a time is packed as a weight, and a [linear] does the rest. Each side
+// is thus rearranged once, and a weight is never dense for more than a stretch of its outputs.
+type backward struct {
+	workers *workers
+	phase   func(*backward, *backwardScratch)
+	linear  *linear
+
+	// The left side is m × depth or, if transposed, depth × m, with so many elements between stored rows.
+	left       device.Ptr
+	typ        dtype.Type
+	m, stride  int
+	transposed bool
+	// The right side is depth × n: a weight, or else dense.
+	weight   panels
+	dense    device.Ptr
+	depth, n int
+
+	stretch    panels
+	row, first int // of the left side and of the depth, where the linear's begin
+
+	packed  []byte
+	sums    []float32 // for a result of 16 bits
+	scratch []backwardScratch
 }
 
-// unpackPanel returns so many of a weight's outputs, from one that begins a panel, for a
-// panel's worth of its inputs: the lanes now run across those. Nothing dense outlives the cache.
-func (m *matMul) unpackPanel(s *matMulScratch, groups *slabGroups, panel, output, depth int) ([]byte, dtype.Type) {
-	w, input := &m.weight, panel*simd.Panel
-	t, inputs := w.Type, min(simd.Panel, w.Cols-input)
-	if w.quantized {
-		w.findGroups(groups, input)
-		if t, groups.padded = dtype.F32, min(groups.padded, simd.Panel); w.IndexedGroups == 0 {
-			groups.first, groups.n = w.groupsAt(input, simd.Panel)
-			for j, group := range groups.index[:groups.padded] {
-				groups.index[j] = min(group, int32(groups.n-1))
-			}
+type backwardScratch struct {
+	slab   [slabDepth * simd.Panel]float32
+	groups slabGroups
+}
+
+// A stretch takes about stretchBytes, and is from 2 to 8 slabs deep.
+const stretchBytes = 8 << 20
+
+func (d *Device) runInputGradient(op *device.InputGradient) {
+	b := &d.gradients.product
+	b.left, b.typ, b.m, b.stride, b.transposed = op.Grad, op.Type, op.Rows, op.W.Rows, false
+	b.weight, b.depth, b.n = panelsOf(op.W), op.W.Rows, op.W.Cols
+	t := op.W.Type
+	for i := range grow(&b.scratch, d.workers.threads) {
+		if b.weight.quantized {
+			entries, table := b.weight.Entries(device.FieldScales)*simd.Panel, &b.scratch[i].groups.table
+			grow(&table.Scales, entries)
+			grow(&table.Offsets, entries)
+			t = dtype.F32
 		}
 	}
-	size := t.Size()
-	for at := 0; at < depth; at += simd.Panel {
-		from := (output + at) / simd.Panel
-		src := w.weights(from, input)
-		if w.quantized {
-			w.widen(s.slab[:], from, input, groups)
-			for i := range inputs {
-				row := s.slab[i*simd.Panel:][:simd.Panel]
-				simd.Mul(row, row, w.factors(from))
-			}
-			src = view[byte](addressOf(s.slab[:]), 4*len(s.slab))
-		}
-		simd.Transpose(s.panels[at*simd.Panel*size:], src, size, inputs, simd.Panel, simd.Panel)
+	if op.Type == dtype.F32 || b.depth <= b.step() {
+		d.multiplyBackward(op.Dst, op.Type, t, b.depth, false)
+		return
 	}
-	return s.panels[:depth*simd.Panel*size], t
+	sums := grow(&b.sums, b.m*b.n)
+	d.multiplyBackward(addressOf(sums), dtype.F32, t, b.depth, false)
+	narrowTo(op.Dst, 0, sums, op.Type)
 }
 
 func (d *Device) runWeightGradient(op *device.WeightGradient) {
-	first, end := 0, op.Rows
+	b, first, end := &d.gradients.product, 0, op.Rows
 	if op.Span != 0 {
 		span := view[int32](op.Span, 2)
 		first, end = int(span[0]), int(span[1])
 	}
-	m := d.startMatMul(&device.MatMul{Type: op.Type, M: op.Outputs, N: op.Inputs, K: end - first, TransposedA: true}, piecesOf(op.Outputs, blockRows))
-	m.dstType, m.strideA, m.accumulate = dtype.F32, op.Stride, op.Accumulate
-	m.add(op.Dst, op.Grad.Add(op.Type.Bytes(first*op.Stride)), op.X.Add(op.Type.Bytes(first*op.Inputs)), 0, op.Outputs)
-	m.multiply()
+	b.left, b.typ, b.m, b.stride, b.transposed = op.Grad.Add(op.Type.Bytes(first*op.Stride)), op.Type, op.Outputs, op.Stride, true
+	b.dense, b.depth, b.n = op.X.Add(op.Type.Bytes(first*op.Inputs)), end-first, op.Inputs
+	grow(&b.scratch, d.workers.threads)
+	d.multiplyBackward(op.Dst, dtype.F32, dtype.F32, op.Rows, op.Accumulate)
 }
 
-// repack is a running [device.Repack].
-type repack struct {
-	workers *workers
-	op      device.Repack
-	dst     panels
-	scratch []byte
+// step is the depth of a stretch.
+func (b *backward) step() int {
+	return min(max(stretchBytes/(4*slabDepth*max(b.n, 1)), 2), 8) * slabDepth
 }
 
-type repackSpace struct {
-	rows [2 * simd.Panel * slabDepth]byte
-}
-
-func (d *Device) runRepack(op *device.Repack) {
-	if op.Rows*op.Dst.Cols == 0 {
+// multiplyBackward packs stretches as a type. It makes room for the greatest depth, so that no replay allocates.
+func (d *Device) multiplyBackward(dst device.Ptr, dstType, packedAs dtype.Type, greatest int, accumulate bool) {
+	b := &d.gradients.product
+	if b.m == 0 || b.n == 0 {
 		return
 	}
-	p, threads := &d.gradients.repack, d.workers.worth(op.Rows*op.Dst.Cols, 32<<10)
-	p.workers, p.op, p.dst = d.workers, *op, panelsOf(op.Dst)
-	growSpaces[repackSpace](&p.scratch, threads)
-	d.workers.do(threads, p)
+	step := b.step()
+	w := device.Matrix{Type: packedAs, Rows: b.n, Cols: min(step, greatest)}
+	w.Data = addressOf(growAligned(&b.packed, d.MatrixBytes(w)))
+	l := d.startLinear(&device.Linear{W: w, Type: dtype.F32, DstType: dstType, Rows: b.m}, b.m)
+	l.x = growAligned(&l.input, roundUp(w.Cols, slabDepth)*min(b.m, batchRows))
+	b.workers, b.linear = d.workers, l
+	for b.first = 0; b.first == 0 || b.first < b.depth; b.first += step {
+		w.Cols = min(step, b.depth-b.first)
+		b.stretch = panelsOf(w)
+		l.op.W, l.w, l.adds = w, b.stretch, accumulate || b.first > 0
+		if b.transposed {
+			b.do(w.Cols*b.n, (*backward).packDense)
+		} else {
+			b.do(w.Cols*b.n, (*backward).packWeight)
+		}
+		for b.row = 0; b.row < b.m; b.row += l.op.Rows {
+			left := b.m - b.row
+			l.op.Rows, l.op.Dst = piecesOf(left, piecesOf(left, batchRows)), dst.Add(dstType.Bytes(b.row*b.n))
+			if b.transposed {
+				b.do(w.Cols*l.op.Rows, (*backward).arrangeColumns)
+			} else {
+				b.do(w.Cols*l.op.Rows, (*backward).arrangeRows)
+			}
+			l.startBlocks(d.workers.worth(max(l.op.Rows, fetchRows)*w.Cols*b.n, productGrain))
+		}
+	}
+	l.adds = false
 }
 
-func (p *repack) run(thread int) {
-	op, s, t, cols := &p.op, spaceOf[repackSpace](p.scratch, thread), p.dst.Type, p.dst.Cols
-	first, size := op.First/simd.Panel, t.Size()
-	p.workers.eachClaimed(piecesOf(op.First+op.Rows, simd.Panel)-first, simd.Panel*cols, func(i int) {
-		panel := first + i
-		top := panel * simd.Panel
-		from, to := max(top, op.First), min(top+simd.Panel, op.First+op.Rows)
-		if to == p.dst.Rows {
-			clearLanes(p.dst.weights(panel, 0), to-top, size)
-		}
-		src := op.Src.Add(4 * (from - op.First) * cols)
-		if t == dtype.F32 {
-			simd.Transpose(p.dst.weights(panel, 0)[(from-top)*size:], view[byte](src, 4*(to-from)*cols), size, to-from, cols, cols)
-			return
-		}
-		for k := 0; k < cols; k += slabDepth {
-			depth := min(slabDepth, cols-k)
-			for row := range to - from {
-				simd.Narrow(s.rows[row*depth*size:][:depth*size], view[float32](src.Add(4*(row*cols+k)), depth), t)
+func (b *backward) do(elements int, phase func(*backward, *backwardScratch)) {
+	if b.phase = phase; elements > 0 {
+		b.workers.do(b.workers.worth(elements, 16<<10), b)
+	}
+}
+
+func (b *backward) run(thread int) { b.phase(b, &b.scratch[thread]) }
+
+// packWeight turns each square of a weight's panels over, so that the lanes run across its inputs.
+func (b *backward) packWeight(s *backwardScratch) {
+	w, size := &b.weight, b.stretch.Type.Size()
+	for k := b.workers.claim() * simd.Panel; k < b.stretch.Cols; k = b.workers.claim() * simd.Panel {
+		panel, outputs := (b.first+k)/simd.Panel, min(simd.Panel, b.stretch.Cols-k)
+		for input := 0; input < w.Cols; input += slabDepth {
+			src, inputs := w.weights(panel, input), min(slabDepth, w.Cols-input)
+			if w.quantized {
+				w.findGroups(&s.groups, input)
+				w.widen(s.slab[:], panel, input, &s.groups)
+				for i := range inputs {
+					row := s.slab[i*simd.Panel:][:simd.Panel]
+					simd.Mul(row, row, w.factors(panel))
+				}
+				src = view[byte](addressOf(s.slab[:]), 4*len(s.slab))
 			}
-			simd.Transpose(p.dst.weights(panel, k)[(from-top)*size:], s.rows[:], size, to-from, depth, depth)
+			for i := 0; i < inputs; i += simd.Panel {
+				simd.Transpose(b.stretch.weights((input+i)/simd.Panel, k), src[i*simd.Panel*size:], size, min(simd.Panel, inputs-i), outputs, simd.Panel)
+			}
+		}
+	}
+}
+
+// packDense takes a few rows at a time, so that it both reads and writes in runs.
+func (b *backward) packDense(*backwardScratch) {
+	const step = 8
+	for k := b.workers.claim() * step; k < b.stretch.Cols; k = b.workers.claim() * step {
+		rows := min(step, b.stretch.Cols-k)
+		for col := 0; col < b.n; col += simd.Panel {
+			dst, width := view[float32](b.stretch.at(col/simd.Panel, k), rows*simd.Panel), min(simd.Panel, b.n-col)
+			for i := range rows {
+				widenFrom(dst[i*simd.Panel:][:width], b.dense, (b.first+k+i)*b.n+col, b.typ)
+			}
+		}
+	}
+}
+
+func (b *backward) arrangeRows(*backwardScratch) {
+	l, depth := b.linear, b.stretch.Cols
+	b.workers.eachClaimed(l.op.Rows, depth, func(row int) {
+		for k := 0; k < depth; k += slabDepth {
+			widenFrom(l.inputAt(row, k)[:min(slabDepth, depth-k)], b.left, (b.row+row)*b.stride+b.first+k, b.typ)
 		}
 	})
+}
+
+// arrangeColumns gives each thread whole slabs of some rows, which it fills a square at a time.
+func (b *backward) arrangeColumns(s *backwardScratch) {
+	const height = slabDepth // as many as a scratch slab holds a panel's depth of
+	l, depth, size := b.linear, b.stretch.Cols, b.typ.Size()
+	turned, down := view[byte](addressOf(s.slab[:]), 4*len(s.slab)), piecesOf(l.op.Rows, height)
+	for i := b.workers.claim(); i < down*piecesOf(depth, slabDepth); i = b.workers.claim() {
+		top, slab := i%down*height, i/down*slabDepth
+		rows := min(height, l.op.Rows-top)
+		for k := slab; k < min(slab+slabDepth, depth); k += simd.Panel {
+			n := min(simd.Panel, depth-k)
+			src := view[byte](b.left.Add(((b.first+k)*b.stride+b.row+top)*size), ((n-1)*b.stride+rows)*size)
+			simd.Transpose(turned, src, size, n, rows, b.stride)
+			for row := range rows {
+				simd.Widen(l.inputAt(top+row, slab)[k-slab:][:n], turned[row*simd.Panel*size:], b.typ)
+			}
+		}
+	}
 }

@@ -15,14 +15,6 @@ type matMul struct {
 	blocks  []rowBlock
 	cuts    int // ranges of panels to each block of rows, which threads claim
 	scratch []*matMulScratch
-
-	// The products of a backward pass change these.
-	dstType    dtype.Type
-	strideA    int  // between the stored rows of a transposed A
-	accumulate bool // onto a Dst of float32
-	packed     bool // B is the weight
-	weight     panels
-	groups     []slabGroups // for each thread
 }
 
 // A rowBlock is at most blockRows rows of one product.
@@ -81,7 +73,6 @@ func (d *Device) runGroupedMatMul(op *device.GroupedMatMul) {
 func (d *Device) startMatMul(op *device.MatMul, blocks int) *matMul {
 	m := &d.matMul
 	m.workers, m.op, m.blocks = d.workers, *op, grow(&m.blocks, blocks)[:0]
-	m.dstType, m.strideA, m.accumulate, m.packed = op.Type, op.M, false, false
 	for len(m.scratch) < d.workers.threads {
 		var one []matMulScratch
 		m.scratch = append(m.scratch, &grow(&one, 1)[0])
@@ -98,7 +89,7 @@ func (m *matMul) add(dst, a, b device.Ptr, first, end int) {
 	}
 	for first < end {
 		rows := nextBlockRows(end-first, blockRows)
-		m.blocks = append(m.blocks, rowBlock{dst.Add(m.dstType.Bytes(first * op.N)), a.Add(op.Type.Bytes(first * rowStride)), b, rows})
+		m.blocks = append(m.blocks, rowBlock{dst.Add(op.Type.Bytes(first * op.N)), a.Add(op.Type.Bytes(first * rowStride)), b, rows})
 		first += rows
 	}
 }
@@ -126,7 +117,7 @@ func (m *matMul) run(thread int) {
 		b, cut := &m.blocks[unit/m.cuts], unit%m.cuts
 		step, depth := m.blocking(b.rows)
 		for first, end := cut*panels/m.cuts, (cut+1)*panels/m.cuts; first < end; first += step {
-			m.block(thread, b, first, min(first+step, end), depth)
+			m.block(m.scratch[thread], b, first, min(first+step, end), depth)
 		}
 	}
 }
@@ -135,8 +126,6 @@ func (m *matMul) run(thread int) {
 // the more it matters to read the matrix in long runs.
 func (m *matMul) blocking(rows int) (panels, depth int) {
 	switch {
-	case m.packed:
-		return blockPanels, slabDepth
 	case m.op.TransposedB:
 		return min(piecesOf(rows, 8), blockPanels), slabDepth
 	case rows <= simd.TileRows():
@@ -148,8 +137,8 @@ func (m *matMul) blocking(rows int) (panels, depth int) {
 }
 
 // block makes some panels of a block's results, so much of the depth at a time.
-func (m *matMul) block(thread int, b *rowBlock, first, end, depth int) {
-	s, op, size := m.scratch[thread], &m.op, m.op.Type.Size()
+func (m *matMul) block(s *matMulScratch, b *rowBlock, first, end, depth int) {
+	op, size := &m.op, m.op.Type.Size()
 	sums := func(panel int) []float32 { return s.sums[(panel-first)*b.rows*simd.Panel:] }
 	clear(s.sums[:(end-first)*b.rows*simd.Panel])
 	p := simd.Product{Rows: b.rows, XStride: slabDepth, StartStride: simd.Panel, DstStride: simd.Panel}
@@ -160,12 +149,8 @@ func (m *matMul) block(thread int, b *rowBlock, first, end, depth int) {
 			m.readInputs(s, b, k)
 		}
 		p.X, p.Depth = s.x[k%slabDepth:], min(depth, op.K-k)
-		var w []byte
-		if !m.packed {
-			w = view[byte](b.b, op.K*op.N*size)
-		}
-		copied := end // the first panel that is copied
-		if !op.TransposedB && !m.packed {
+		w, copied := view[byte](b.b, op.K*op.N*size), end // the first panel that is copied
+		if !op.TransposedB {
 			if copied = first; depth == streamDepth {
 				copied = min(end, op.N/simd.Panel)
 			}
@@ -174,8 +159,6 @@ func (m *matMul) block(thread int, b *rowBlock, first, end, depth int) {
 		for panel := first; panel < end; panel++ {
 			p.WStride, p.Type = simd.Panel, op.Type
 			switch {
-			case m.packed:
-				p.W, p.Type = m.unpackPanel(s, &m.groups[thread], panel, k, p.Depth)
 			case op.TransposedB:
 				p.W = m.transposePanel(s, w[k*size:], panel, p.Depth)
 				p.Ahead[0], p.AheadBytes = uintptr(ahead), len(p.W)
@@ -187,8 +170,8 @@ func (m *matMul) block(thread int, b *rowBlock, first, end, depth int) {
 				p.Ahead[0] = uintptr(b.b.Add(((k+depth+panel-first)*op.N + first*simd.Panel) * size))
 				p.AheadBytes = (end - first) * simd.Panel * size
 			}
-			if p.Type != dtype.F32 && b.rows > widenTiles*simd.TileRows() {
-				simd.Widen(s.slab[:p.Depth*simd.Panel], p.W, p.Type)
+			if op.Type != dtype.F32 && b.rows > widenTiles*simd.TileRows() {
+				simd.Widen(s.slab[:p.Depth*simd.Panel], p.W, op.Type)
 				p.W, p.Type = view[byte](addressOf(s.slab[:]), 4*len(s.slab)), dtype.F32
 			}
 			p.Start, p.Dst = sums(panel), sums(panel)
@@ -198,11 +181,7 @@ func (m *matMul) block(thread int, b *rowBlock, first, end, depth int) {
 	for row := range b.rows {
 		for panel := first; panel < end; panel++ {
 			col := panel * simd.Panel
-			result := sums(panel)[row*simd.Panel:][:min(simd.Panel, op.N-col)]
-			if m.accumulate {
-				simd.Add(result, result, view[float32](b.dst.Add(4*(row*op.N+col)), len(result)))
-			}
-			narrowTo(b.dst, row*op.N+col, result, m.dstType)
+			narrowTo(b.dst, row*op.N+col, sums(panel)[row*simd.Panel:][:min(simd.Panel, op.N-col)], op.Type)
 		}
 	}
 }
@@ -219,7 +198,7 @@ func (m *matMul) readInputs(s *matMulScratch, b *rowBlock, k int) {
 	}
 	for at := 0; at < depth; at += simd.Panel {
 		n := min(simd.Panel, depth-at)
-		simd.Transpose(s.panels[:], view[byte](b.a.Add((k+at)*m.strideA*size), ((n-1)*m.strideA+b.rows)*size), size, n, b.rows, m.strideA)
+		simd.Transpose(s.panels[:], view[byte](b.a.Add((k+at)*op.M*size), ((n-1)*op.M+b.rows)*size), size, n, b.rows, op.M)
 		for row := range b.rows {
 			simd.Widen(s.x[row*slabDepth+at:][:n], s.panels[row*simd.Panel*size:], op.Type)
 		}

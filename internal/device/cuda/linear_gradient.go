@@ -32,22 +32,24 @@ func (w *work) inputGradient(op *device.InputGradient) {
 	}
 }
 
-// weightGradient needs a kernel of its own where only the card knows the rows.
+// weightGradient has a kernel of its own for rows that only the card knows, and for shapes that cuBLASLt refuses.
 func (w *work) weightGradient(op *device.WeightGradient) {
-	switch {
-	case op.Rows*op.Outputs*op.Inputs == 0:
+	if op.Rows*op.Outputs*op.Inputs == 0 {
 		if !op.Accumulate {
 			w.zero(op.Dst, 4*op.Outputs*op.Inputs)
 		}
-	case op.Span != 0:
-		tiles := ceil(op.Outputs, kernels.GradientTile) * ceil(op.Inputs, kernels.GradientTile)
-		launch(w, kernels.Variant{Name: "weight_gradient", Type: op.Type}, driver.Shape{Blocks: tiles, Threads: kernels.GradientThreads}, op)
-	default:
+		return
+	}
+	if op.Span == 0 && w.offered(func() {
 		w.multiply(cublaslt.Shape{
 			AType: op.Type, BType: op.Type, CType: dtype.F32, Batch: 1, M: op.Outputs, N: op.Inputs, K: op.Rows,
 			TransposedA: true, AStride: op.Stride, BStride: op.Inputs, CStride: op.Inputs,
 		}, cublaslt.Operands{C: op.Dst, A: op.Grad, B: op.X, Accumulate: op.Accumulate})
+	}) {
+		return
 	}
+	tiles := ceil(op.Outputs, kernels.GradientTile) * ceil(op.Inputs, kernels.GradientTile)
+	launch(w, kernels.Variant{Name: "weight_gradient", Type: op.Type}, driver.Shape{Blocks: tiles, Threads: kernels.GradientThreads}, op)
 }
 
 func (w *work) repack(op *device.Repack) {

@@ -11,7 +11,7 @@ import (
 
 func testInputGradient(s *suite) {
 	for i, weights := range floats {
-		for j, c := range [][3]int{{0, 8, 8}, {3, 0, 8}, {3, 5, 0}, {1, 1, 1}, {2, 7, 3}, {9, 33, 65}, {70, 200, 259}, {270, 40, 24}, {1, 400, 300}} {
+		for j, c := range [][3]int{{0, 8, 8}, {3, 0, 8}, {3, 5, 0}, {1, 1, 1}, {2, 7, 3}, {9, 33, 65}, {70, 200, 259}, {270, 40, 24}, {1, 400, 300}, {3, 1600, 40}, {1100, 9, 8}} {
 			for _, t := range []dtype.Type{weights, floats[(i+1+j%2)%3]} {
 				s.try(fmt.Sprint(t, " by ", weights, " ", c), func() {
 					m, w := s.matrix(weights, c[1], c[2])
@@ -44,7 +44,7 @@ func (s *suite) checkInputGradient(t dtype.Type, rows int, m device.Matrix, w []
 }
 
 func testWeightGradient(s *suite) {
-	for i, c := range [][3]int{{0, 8, 8}, {3, 0, 8}, {3, 5, 0}, {1, 1, 1}, {2, 7, 3}, {40, 64, 128}, {65, 33, 70}, {200, 270, 40}, {30, 9, 300}} {
+	for i, c := range [][3]int{{0, 8, 8}, {3, 0, 8}, {3, 5, 0}, {1, 1, 1}, {2, 7, 3}, {40, 64, 128}, {65, 33, 70}, {200, 270, 40}, {30, 9, 300}, {1600, 5, 33}, {3, 1100, 8}} {
 		for variant := range 6 {
 			t, rows, n, k := floats[(i+variant)%3], c[0], c[1], c[2]
 			s.try(fmt.Sprint(t, c, variant), func() {
