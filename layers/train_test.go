@@ -17,17 +17,14 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-// trainedShapes has uneven and empty shards, on each axis and on both.
-var trainedShapes = []mesh.Shape{{1}, {3}, {1, 4}, {2, 2}}
+// trainedShapes has uneven and empty shards, on each axis and on both, and an axis of copies.
+var trainedShapes = []mesh.Shape{{1}, {3}, {1, 4}, {2, 2}, {2, 1, 2}}
 
 // checkTrained checks the gradients of a layer's parameters, and of an input of the given shape.
 func checkTrained(t *testing.T, shape tensor.Shape, placement tensor.Placement, build func(*mesh.Rank) func(*tensor.Tensor) *tensor.Tensor) {
 	t.Helper()
 	input := ranktest.Host(dtype.F32, ranktest.Random(7, shape[0]*shape[1]*shape[2], dtype.F32), shape...)
 	meshtest.Gradients(t, func(r *mesh.Rank) ([]*tensor.Tensor, func() *tensor.Tensor) {
-		for _, p := range layers.Parameters(r) {
-			p.Free() // of an earlier build
-		}
 		forward, x := build(r), tensor.FromHost(r, input, placement)
 		return append(layers.Train(layers.Parameters(r)...), x), func() *tensor.Tensor { return forward(x) }
 	}, meshtest.Options{Shapes: trainedShapes})

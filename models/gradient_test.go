@@ -108,6 +108,20 @@ func TestEveryFamilysGradientsAreTorchs(t *testing.T) {
 	}
 }
 
+func TestEachReplicaHasTorchsGradients(t *testing.T) {
+	want := readGradients(t)["qwen3-moe"]
+	ckpt, err := checkpoint.Open(folder("qwen3-moe"), checkpoint.Options{})
+	require.NoError(t, err)
+	defer ckpt.Close()
+	ranktest.Each(t, []mesh.Shape{{3, 1, 2}}, func(whole *mesh.Rank) {
+		r := whole.Sub(mesh.Axis0, mesh.Axis1)
+		network := ranktest.Must(models.NewNetwork(r, ckpt, layers.Precision{}))
+		leaves := layers.Train(layers.Parameters(r)...)
+		loss, grads := autograd.Grad(leaves, want.loss(r, network))
+		want.check(r, loss, leaves, grads, exact)
+	})
+}
+
 func TestACapturedPassHasTheSameGradients(t *testing.T) {
 	all := readGradients(t)
 	for _, c := range []struct {

@@ -13,7 +13,7 @@ type Pending struct {
 	Maker interface {
 		Make(op string, input *Tensor) *Tensor
 	}
-	first *Tensor
+	first *Tensor       // stands for that one on the tape, once there are steps
 	steps []pendingStep // from the first to this one
 }
 
@@ -32,11 +32,7 @@ type RowWise interface {
 // Postpone makes a tensor that is computed when it is first needed.
 func (r *Rank) Postpone(spec Spec, p Pending) *Tensor {
 	r.settle(&spec.Layout)
-	t := &Tensor{Spec: spec, Rank: r, Local: r.LocalShape(spec.Shape, &spec.Layout), store: new(storage), pending: &p}
-	if p.first == nil {
-		p.first = t
-	}
-	return r.scopes.adopt(t)
+	return r.scopes.adopt(&Tensor{Spec: spec, Rank: r, Local: r.LocalShape(spec.Shape, &spec.Layout), store: new(storage), pending: &p})
 }
 
 // Pending is nil if the tensor has values.
@@ -62,6 +58,9 @@ func (r *Rank) postponeStep(op string, primitive Primitive, x *Tensor) *Tensor {
 	primitive.Infer(&f.signature)
 	spec, p := f.signature.results[0].Spec, *x.pending
 	r.pop(f)
+	if p.Plain() {
+		p.first = &Tensor{Spec: x.Spec, Rank: r, Local: x.Local, variable: x.variable}
+	}
 	p.steps = append(slices.Clip(p.steps), pendingStep{op, primitive})
 	n := Begin(op, p.first)
 	out := r.Postpone(spec, p)

@@ -27,7 +27,7 @@ extern "C" __global__ void activate_gradient(const __grid_constant__ ActivateGra
   if (c.count == 0) return;
   i64 result = c.row * p.cols + c.column, at = c.row * p.cols * (p.gated ? 2 : 1) + c.column;
   Elements gates = Elements::load(p.src, at, c.count), ups = Elements::load(p.src, at + p.cols, p.gated ? c.count : 0);
-  float gate[8], up[8], grad[8], weight = p.weights ? global<float>(p.weights)[c.row] : 1.0f, limit = p.limit == 0 ? INFINITY : p.limit;
+  float gate[8], up[8], grad[8], weight = p.weights ? ((const float*)p.weights)[c.row] : 1.0f, limit = p.limit == 0 ? INFINITY : p.limit;
   Elements::load(g.grad, result, c.count).decode(grad);
   gates.decode(gate), ups.decode(up);
   UNROLL for (int i = 0; i < 8; i++) {

@@ -11,7 +11,7 @@ extern "C" __global__ void __launch_bounds__(GRADIENT_THREADS) weight_gradient(c
   awaitPrevious();
   i64 across = (p.inputs + GRADIENT_TILE - 1) / GRADIENT_TILE;
   i64 output = blockIdx.x / across * GRADIENT_TILE, input = blockIdx.x % across * GRADIENT_TILE;
-  i64 first = p.span ? global<int>(p.span)[0] : 0, end = p.span ? global<int>(p.span)[1] : p.rows;
+  i64 first = p.span ? ((const int*)p.span)[0] : 0, end = p.span ? ((const int*)p.span)[1] : p.rows;
   int down = threadIdx.x / SIDE, along = threadIdx.x % SIDE;
   float sums[4][4] = {};
   ROLLED for (i64 top = first; top < end; top += DEPTH) {
