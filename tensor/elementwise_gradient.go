@@ -31,11 +31,12 @@ func chained(n *core.Node, of func(input int) chain) core.GradientRule {
 func (p elementwise) Gradient(n *core.Node) core.GradientRule {
 	return chained(n, func(input int) chain {
 		var c chain
-		if p.how == device.Alone {
+		switch {
+		case p.how == device.Alone:
 			c = funcChain(n, p.f)
-		} else if len(n.In) == 1 {
+		case len(n.In) == 1:
 			c = p.scalarChain(n)
-		} else {
+		default:
 			c = p.combineChain(n, input)
 		}
 		return func(g *Tensor) *Tensor { return unbroadcast(c(g), n.In[input].Shape) }

@@ -67,14 +67,14 @@ func (n narrow) Emit(e *Emitter) {
 	}
 }
 
-func (p narrow) Gradient(n *Node) GradientRule {
+func (n narrow) Gradient(node *Node) GradientRule {
 	return func() {
-		if p.to.State != Partial || !n.tape.termwise {
-			n.Pass()
+		if n.to.State != Partial || !node.tape.termwise {
+			node.Pass()
 			return
 		}
-		g := n.Grad(0) // of which only the first rank's is that of the value
-		n.Give(0, g.RedistributeLocal(n.Op, g.Layout.With(p.axis, p.to)))
+		g := node.Grad(0) // of which only the first rank's is that of the value
+		node.Give(0, g.RedistributeLocal(node.Op, g.Layout.With(n.axis, n.to)))
 	}
 }
 
