@@ -17,4 +17,6 @@
 //
 // A layer is built from whole weights in host memory. Each rank copies its own
 // slice, and keeps it until the mesh closes or its [Parameter] is freed.
+//
+// The same layers train: [Train] gives the leaves for some parameters, and [CrossEntropy] the loss.
 package layers
