@@ -38,7 +38,7 @@ func (x *exchange) parse(read func(*object)) error {
 		return err
 	}
 	if name, ok := get[string](o, "model"); ok && name != "" && name != x.opt.Name {
-		return x.noSuchModel(name)
+		return noSuchModel(name)
 	}
 	read(o)
 	o.end()

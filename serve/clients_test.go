@@ -41,7 +41,7 @@ func posting(length int, body string) string {
 }
 
 func statusOn(t *testing.T, conn net.Conn) int {
-	a, err := read(http.ReadResponse(bufio.NewReader(conn), nil)) //nolint:bodyclose // read does
+	a, err := read(http.ReadResponse(bufio.NewReader(conn), nil))
 	require.NoError(t, err)
 	return a.status
 }

@@ -58,7 +58,7 @@ func TestEchoGivesThePromptsLogProbabilities(t *testing.T) {
 	a := s.ok(completions, request)
 	got := a.Get("choices.0.logprobs")
 	require.Equal(t, "[null,null]", got.Get("[token_logprobs.0,top_logprobs.0]").Raw)
-	ids := append(prompt, greedy[0])
+	ids := slices.Concat(prompt, greedy[:1])
 	require.Len(t, got.Get("tokens").Array(), len(ids))
 	for at, row := range slices.Collect(slices.Chunk(logits, s.model.Vocabulary())) {
 		sum := 0.0

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
+	"strings"
 
 	"github.com/weft/weft/models"
 )
@@ -61,6 +63,10 @@ var params = map[string]string{
 	"IgnoreEOS": "ignore_eos", "N": "n", "PromptName": "prompt_name",
 }
 
+// folder finds where a checkpoint's file lies, in a clause of an error, which is no business of a
+// client's. A folder's name may have spaces, so the clause loses all that comes before the file's own.
+var folder = regexp.MustCompile(`^(chat template in ).*[/\\]|^.*[/\\]([^/\\]*\.(?:json|jinja|txt|gguf|safetensors)\b)`)
+
 // blame turns the model's refusal of a request into the protocol's. Input is the parameter that held its prompt.
 func blame(err error, input string) error {
 	bad, ok := errors.AsType[*models.RequestError](err)
@@ -72,25 +78,33 @@ func blame(err error, input string) error {
 	case params[bad.Field] != "":
 		input = params[bad.Field]
 	}
-	e := &apiError{status: http.StatusBadRequest, param: input, message: input + ": " + err.Error()}
+	clauses := strings.Split(err.Error(), ": ")
+	for i, clause := range clauses {
+		if input != params["Schema"] { // whose paths are the client's own
+			clauses[i] = folder.ReplaceAllString(clause, "$1$2")
+		}
+	}
+	e := &apiError{status: http.StatusBadRequest, param: input, message: input + ": " + strings.Join(clauses, ": ")}
 	if errors.Is(err, models.ErrTooLong) {
 		e.code = "context_length_exceeded"
 	}
 	return e
 }
 
-// explain says whose fault an error is.
+// explain says whose fault an error is. The words of the server's own, which may name its files and hosts, stay in the log.
 func (s *Server) explain(ctx context.Context, err error) *apiError {
 	if e, ok := errors.AsType[*apiError](err); ok {
 		return e
 	}
 	switch {
 	case s.model.Err() != nil:
-		return refusal(http.StatusServiceUnavailable, "model_stopped", "the model has stopped: %v", s.model.Err())
+		return refusal(http.StatusServiceUnavailable, "model_stopped", "the model has stopped: the server's log has the cause")
 	case errors.Is(context.Cause(ctx), errStopping):
 		return errStopping
 	case ctx.Err() != nil:
 		return errGone
+	case errors.Is(err, models.ErrNotFinite):
+		return refusal(http.StatusInternalServerError, "not_finite", "the model computed values that are NaN or infinite")
 	}
-	return refusal(http.StatusInternalServerError, "", "%v", err)
+	return refusal(http.StatusInternalServerError, "", "the request failed: the server's log has the cause")
 }

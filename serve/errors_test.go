@@ -2,8 +2,12 @@ package serve_test
 
 import (
 	"bytes"
+	"fmt"
+	"math"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -11,6 +15,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/weft/weft/models"
 	"github.com/weft/weft/serve"
@@ -68,6 +74,7 @@ var badRequests = []struct{ path, keys, param, words string }{
 	{chats, aChat + `"stream":true,"response_format":{"type":"json_schema","json_schema":{"schema":{"type":"colour"}}}`, "response_format", "colour"},
 	{chats, aChat + `"ignore_eos":true,"response_format":{"type":"json_object"}`, "ignore_eos", "schema"},
 	{chats, aChat + `"tools":[{"type":"custom"}]`, "tools[0]", "custom"},
+	{chats, aChat + `"tools":[{"type":"function","function":{"name":"f","strict":true}}]`, "tools[0].function.strict", "tool_choice"},
 	{chats, aChat + `"tool_choice":"any"`, "tool_choice", "any"},
 	{chats, aChat + `"tool_choice":"required"`, "tool_choice", "tool"},
 	{chats, aChat + `"tool_choice":{"type":"function","function":{"name":"absent"}}`, "tool_choice", "tool"},
@@ -181,4 +188,32 @@ func FuzzRequest(f *testing.F) {
 			require.Equal(t, w.Code != http.StatusOK, gjson.Get(a.text, "error.message").Str != "", a.text)
 		}
 	})
+}
+
+func TestErrorsNameNoFolderOfTheServer(t *testing.T) {
+	for _, c := range []struct{ file, text, path, keys, want string }{
+		{"chat_template.jinja", "{{ raise_exception('no a/b') }}", chats, aChat + `"n":1`, `^messages: chat template in chat_template.jinja: no a/b$`},
+		{"tokenizer.json", "{", completions, `"prompt":"a"`, `^prompt: tokenizer.json: line 1: [^/]*$`},
+		{"modules.json", "[{}]", embeddings, `"input":"a"`, `^input: modules.json: [^/]*$`},
+	} {
+		dir := filepath.Join(t.TempDir(), "my models")
+		require.NoError(t, os.Rename(edited(t, map[string]string{c.file: c.text}), dir))
+		require.Regexp(t, c.want, start(t, load(t, dir, models.Options{}), serve.Options{}).ask(c.path, "{"+c.keys+"}").Get("error.message").Str)
+	}
+}
+
+func TestAFaultInOneRequestHarmsNoOther(t *testing.T) {
+	core, logs := observer.New(zap.ErrorLevel)
+	s := start(t, load(t, llama, models.Options{}), serve.Options{Logger: zap.New(core), Defaults: &models.Request{Hook: func(ids []int, logits []float32) {
+		if ids[0] == 9 {
+			logits[0] = float32(math.NaN())
+		}
+	}}})
+	a := s.ask(completions, object{"prompt": [][]int{{4}, {9}}})
+	require.Equal(t, []any{http.StatusInternalServerError, "server_error"}, []any{a.status, a.Get("error.type").Str}, a.text)
+	events, done := s.ok(completions, object{"prompt": []int{9}, "stream": true}).events()
+	require.Equal(t, []any{false, "server_error"}, []any{done, events.Get("0.error.type").Str})
+	require.Contains(t, fmt.Sprint(logs.All()[0].ContextMap()), "NaN")
+	s.ok(completions, short)
+	s.untilIdle()
 }

@@ -122,7 +122,7 @@ func (x *exchange) conclude(err error) {
 		e := x.explain(x.r.Context(), err)
 		// What is wrong with a request may quote it, so only the server's own faults are logged in words.
 		if status, cause = e.status, zap.String("code", e.code); status >= http.StatusInternalServerError && e != errStopping {
-			level, cause = zap.ErrorLevel, zap.Error(e)
+			level, cause = zap.ErrorLevel, zap.Error(err)
 		}
 		x.fail(e)
 	}

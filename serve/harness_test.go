@@ -137,7 +137,7 @@ func read(response *http.Response, err error) (answer, error) {
 
 func (s *site) ask(path string, body any, headers ...string) answer {
 	s.t.Helper()
-	a, err := read(s.send(s.t.Context(), path, body, headers...)) //nolint:bodyclose // read does
+	a, err := read(s.send(s.t.Context(), path, body, headers...))
 	require.NoError(s.t, err)
 	return a
 }
@@ -147,7 +147,7 @@ func (s *site) later(ctx context.Context, path string, body any) func() (answer,
 	var a answer
 	var err error
 	var asking sync.WaitGroup
-	asking.Go(func() { a, err = read(s.send(ctx, path, body)) }) //nolint:bodyclose // read does
+	asking.Go(func() { a, err = read(s.send(ctx, path, body)) })
 	return func() (answer, error) { asking.Wait(); return a, err }
 }
 

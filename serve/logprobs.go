@@ -2,6 +2,7 @@ package serve
 
 import (
 	"fmt"
+	"math/bits"
 	"strings"
 	"unicode/utf8"
 
@@ -91,6 +92,7 @@ type completionLogProbs struct {
 type cursor struct {
 	tokenizer *tokenizer.Tokenizer
 	offset    int // in characters
+	owed      int // bytes that the last of them still lacks
 	// echo is what is left of an echoed prompt, in which a token may have no text: a begin
 	// token, or the space that starts the first word.
 	echo   string
@@ -113,8 +115,10 @@ func (c *cursor) advance(id int, bytes []byte) {
 		text = "" // a special token
 	}
 	for i := range len(text) {
-		if utf8.RuneStart(text[i]) {
-			c.offset++
+		if !utf8.RuneStart(text[i]) && c.owed > 0 {
+			c.owed--
+		} else { // a stray byte becomes a character too
+			c.offset, c.owed = c.offset+1, bits.LeadingZeros8(^text[i])-1
 		}
 	}
 }

@@ -44,7 +44,7 @@ type Options struct {
 	Logger *zap.Logger
 }
 
-// AnyHost, in [Options.Hosts], allows every Host and Origin.
+// AnyHost allows every Host and Origin, if it is in [Options.Hosts].
 const AnyHost = "*"
 
 // The limits that no option changes. Those of a [models.Request] apply too.

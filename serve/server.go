@@ -127,11 +127,11 @@ func (x *exchange) listModels() error {
 
 func (x *exchange) describeModel() error {
 	if name := strings.TrimPrefix(x.r.URL.Path, modelPath); name != x.opt.Name {
-		return x.noSuchModel(name)
+		return noSuchModel(name)
 	}
 	return x.reply(http.StatusOK, x.description())
 }
 
-func (s *Server) noSuchModel(name string) error {
-	return &apiError{http.StatusNotFound, "model", "model_not_found", fmt.Sprintf("the model %.200q is not served here, but %q is", name, s.opt.Name)}
+func noSuchModel(name string) error {
+	return &apiError{http.StatusNotFound, "model", "model_not_found", fmt.Sprintf("the model %.200q is not served here: /v1/models has the name to use", name)}
 }

@@ -69,7 +69,7 @@ func (c *crowd) ask(rng *rand.Rand) {
 	}
 	ctx, cancel := context.WithTimeout(c.t.Context(), patience)
 	defer cancel()
-	a, err := read(c.send(ctx, path, request)) //nolint:bodyclose // read does
+	a, err := read(c.send(ctx, path, request))
 	switch {
 	case leaves && errors.Is(err, context.DeadlineExceeded):
 		c.left.Add(1)

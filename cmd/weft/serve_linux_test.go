@@ -81,7 +81,7 @@ func (d *deployment) hold() (finish func() string) {
 	body, sender := io.Pipe()
 	request := ranktest.Must(http.NewRequestWithContext(d.t.Context(), http.MethodPost, d.url+"/v1/completions", body))
 	reply := make(chan string, 1)
-	go func() { reply <- fetched(http.DefaultClient.Do(request)) }() //nolint:bodyclose // fetched does
+	go func() { reply <- fetched(http.DefaultClient.Do(request)) }()
 	d.until("/metrics", "\nweft_requests_open 1\n")
 	return func() string {
 		_, _ = io.WriteString(sender, `{"prompt":[5],"max_tokens":50,"ignore_eos":true,"stream":true}`) // the reply shows a failure
@@ -100,7 +100,7 @@ func fetched(response *http.Response, err error) string {
 }
 
 func (d *deployment) until(path, says string) {
-	get := func() bool { return strings.Contains(fetched(http.Get(d.url+path)), says) } //nolint:bodyclose // fetched does
+	get := func() bool { return strings.Contains(fetched(http.Get(d.url+path)), says) }
 	require.Eventually(d.t, get, time.Minute, 5*time.Millisecond, "%s never said %q", path, says)
 }
 
@@ -139,8 +139,9 @@ func TestServeEndsWhenARankDies(t *testing.T) {
 	d := deploy(t, launcher, dir)
 	rest := d.begin(32000)
 	d.signal(1, syscall.SIGKILL)
-	require.Regexp(t, `data: {"error":{"code":"model_stopped".*rank 1.*\n\n$`, rest())
+	require.Regexp(t, `data: {"error":{"code":"model_stopped".*\n\n$`, rest())
 	require.Error(t, d.wait())
+	require.Regexp(t, `ERROR\trequest\t.*rank 1`, d.output.String())
 
 	// An idle server finds out too, before its launcher would tell it to stop.
 	d = deploy(t, launcher, dir)
@@ -157,7 +158,7 @@ func TestOpenAIsClients(t *testing.T) {
 	// The model's own template has no place for tools.
 	plain, withTools := deploy(t, nil, args...), deploy(t, nil, append(args, "--chat-template", "../../tokenizer/testdata/templates/hermes.jinja")...)
 	for name, line := range map[string][]string{
-		"Go":     {"go", "test", "-count=1", "-vet=off", "-gcflags=github.com/openai/...=-N -l", "."}, // it is large, and slow to optimise
+		"Go":     {"go", "test", "-count=1", "-vet=off", "-gcflags=github.com/openai/...=-N -l -dwarf=false", "."}, // it is large, and slow to optimise
 		"Python": {"python3", "client.py"},
 	} {
 		t.Run(name, func(t *testing.T) {

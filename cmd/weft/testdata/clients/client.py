@@ -85,7 +85,7 @@ class Client(unittest.TestCase):
         for error, param, who, request in [
             (openai.BadRequestError, "top_p", client, dict(top_p=2)),
             (openai.BadRequestError, "messages", client, dict(messages=asks("weft " * 2000), stream=True)),
-            (openai.BadRequestError, "tools", client, dict(tools=[openai.pydantic_function_tool(Weather)])),
+            (openai.BadRequestError, "tools", client, dict(tools=[openai.pydantic_function_tool(Weather)], tool_choice="required")),
             (openai.NotFoundError, "model", client, dict(model="other")),
             (openai.AuthenticationError, None, client.with_options(api_key="wrong"), {}),
         ]:
