@@ -34,9 +34,11 @@ type demand struct {
 	tools  []toolSchema // those that may be called
 	forced bool         // one of them must be
 	call   reply.Syntax
-	answer string
-	think  reply.Pair // empty if there may be no reasoning, and without Open if it has begun
-	spaced bool
+	// If the reply may be free text, that has none of callSigns.
+	callSigns []string
+	answer    string
+	think     reply.Pair // empty if there may be no reasoning, and without Open if it has begun
+	spaced    bool
 }
 
 type toolSchema struct {
@@ -47,9 +49,13 @@ type toolSchema struct {
 // constraint returns the state in which r's reply starts, or the zero one if it is free.
 func (m *Model) constraint(r *Request, prompt []int) (grammar.State, error) {
 	forced, field, what := r.ToolChoice.Mode == ToolsRequired || r.ToolChoice.Name != "", "Schema", "a schema"
-	if forced {
+	switch {
+	case forced:
 		field, what = "ToolChoice", "a required tool call"
-	} else if len(r.Schema) == 0 {
+	case len(r.Schema) > 0:
+	case r.ToolChoice.Strict && r.ToolChoice.Mode == ToolsAuto && len(r.Tools) > 0:
+		field, what = "ToolChoice", "a strict tool"
+	default:
 		return grammar.State{}, nil
 	}
 	if r.IgnoreEOS {
@@ -89,6 +95,9 @@ func (c *constraints) read(t *tokenizer.Tokenizer, ids int, endIDs []int) {
 func newDemand(t *tokenizer.Tokenizer, r *Request, prompt []int, forced, spaced bool) demand {
 	f, thinking := replyFormat(t, r, prompt)
 	d := demand{schema: r.Schema, forced: forced, call: f.Call, spaced: spaced || !r.chats(t)}
+	if !forced && len(r.Schema) == 0 {
+		d.callSigns = f.CallSigns()
+	}
 	if thinking {
 		d.think.Close, d.answer = f.Think.Close, f.Answer
 	} else if r.chats(t) || r.Parse {
@@ -114,7 +123,7 @@ func newDemand(t *tokenizer.Tokenizer, r *Request, prompt []int, forced, spaced 
 
 // cached is compile, remembered. Requests that share a grammar share its masks.
 func (c *constraints) cached(d demand) (*grammar.Grammar, error) {
-	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %t %#v %q %q %t", d.schema, d.tools, d.forced, d.call, d.answer, d.think, d.spaced))
+	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %t %#v %q %q %q %t", d.schema, d.tools, d.forced, d.call, d.callSigns, d.answer, d.think, d.spaced))
 	c.mu.Lock()
 	g := c.grammars[key]
 	c.mu.Unlock()
@@ -157,7 +166,14 @@ func (c *constraints) compile(d demand) (*grammar.Grammar, error) {
 		if err != nil {
 			return nil, err
 		}
-		bodies = append(bodies, calls)
+		switch text := grammar.FreeText(d.callSigns...); {
+		case d.callSigns == nil:
+			bodies = append(bodies, calls)
+		case d.answer != "": // words and calls are different messages
+			bodies = append(bodies, calls, grammar.Sequence(c.spelled(d.answer), text))
+		default:
+			bodies = append(bodies, grammar.Sequence(text, grammar.Optional(calls)))
+		}
 	}
 
 	start := grammar.Sequence()

@@ -155,6 +155,20 @@ func TestForcedRepliesInEachFormat(t *testing.T) {
 				}
 			}
 			assert.Equal(t, c.reasons, reasoned)
+
+			var calls, texts int
+			for seed := range uint64(4) {
+				for _, result := range results(models.Request{Tools: schemaTools, ToolChoice: models.ToolChoice{Strict: true}, Seed: seed}) {
+					if result.ToolCalls == nil {
+						texts++
+					} else {
+						requireCallsFit(t, models.Result{ToolCalls: result.ToolCalls}) // words may come before them
+						calls++
+					}
+				}
+			}
+			assert.Positive(t, texts)
+			assert.True(t, calls > 0 || c.special == "" || c.name == "llama3", "a call that opens with one token is likely")
 		})
 	}
 }

@@ -80,6 +80,9 @@ type ToolChoice struct {
 	Name string
 	// Single allows at most one call.
 	Single bool
+	// Strict holds the arguments to their schemas where the model may also reply in words. Those of a call
+	// that is required always are.
+	Strict bool
 }
 
 // ToolMode is whether a reply calls a tool.

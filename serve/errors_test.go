@@ -74,7 +74,6 @@ var badRequests = []struct{ path, keys, param, words string }{
 	{chats, aChat + `"stream":true,"response_format":{"type":"json_schema","json_schema":{"schema":{"type":"colour"}}}`, "response_format", "colour"},
 	{chats, aChat + `"ignore_eos":true,"response_format":{"type":"json_object"}`, "ignore_eos", "schema"},
 	{chats, aChat + `"tools":[{"type":"custom"}]`, "tools[0]", "custom"},
-	{chats, aChat + `"tools":[{"type":"function","function":{"name":"f","strict":true}}]`, "tools[0].function.strict", "tool_choice"},
 	{chats, aChat + `"tool_choice":"any"`, "tool_choice", "any"},
 	{chats, aChat + `"tool_choice":"required"`, "tool_choice", "tool"},
 	{chats, aChat + `"tool_choice":{"type":"function","function":{"name":"absent"}}`, "tool_choice", "tool"},

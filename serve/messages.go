@@ -1,7 +1,6 @@
 package serve
 
 import (
-	"cmp"
 	"encoding/json"
 	"slices"
 
@@ -65,7 +64,6 @@ func readTools(o *object, r *models.Request) {
 	if o.has("tools") {
 		r.Tools = nil
 	}
-	strict := "" // the first tool that is
 	o.items("tools", models.MaxTools, func(key string, raw json.RawMessage) {
 		var tool tokenizer.Tool
 		if err := tool.UnmarshalJSON(raw); err != nil {
@@ -74,7 +72,7 @@ func readTools(o *object, r *models.Request) {
 		r.Tools = append(r.Tools, tool)
 		var asked struct{ Function struct{ Strict bool } }
 		if json.Unmarshal(raw, &asked) == nil && asked.Function.Strict {
-			strict = cmp.Or(strict, key)
+			r.ToolChoice.Strict = true
 		}
 	})
 	if o.starts("tool_choice", '"') {
@@ -93,9 +91,6 @@ func readTools(o *object, r *models.Request) {
 			}
 		})
 	})
-	if strict != "" && r.ToolChoice.Mode == models.ToolsAuto && r.ToolChoice.Name == "" && r.Schema == nil {
-		o.fail(strict+".function.strict", "is not supported where the reply is free text: leave it out, or set tool_choice to required or to a function")
-	}
 	if parallel, ok := get[bool](o, "parallel_tool_calls"); ok {
 		r.ToolChoice.Single = !parallel
 	}

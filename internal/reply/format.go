@@ -190,6 +190,14 @@ func (f *Format) IsTag(text string) bool {
 	return slices.Contains(f.callTags(), text) || slices.Contains([]string{f.Think.Open, f.Think.Close, f.response.Open, f.response.Close}, text) && text != ""
 }
 
+// CallSigns is texts of which anything that is read as a call has one.
+func (f *Format) CallSigns() []string {
+	if f.bare {
+		return append(f.callTags(), `"name"`)
+	}
+	return f.callTags()
+}
+
 func (r *reading) callTags() []string { return slices.Concat(r.opens, r.closes, r.dropped, r.inner) }
 
 // Thinking reports whether a prompt that ends so leaves its reasoning open.
