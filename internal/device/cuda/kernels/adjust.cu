@@ -23,15 +23,17 @@ INLINE void penalize(const Adjust& p, float* x, Words list, float repetition) {
   }
 }
 
-// Most ids may be forbidden, so a warp takes a word, and its stores are adjacent.
+// Most ids may be forbidden, so a warp takes a word, and its stores are adjacent. It loads 32
+// words at once, or would wait on each.
 INLINE void forbid(const Adjust& p, float* x, Words list) {
   if (list.count == 0) return;
   const u64* set = (const u64*)p.words + list.start;
-  for (i64 w = p.first / 64 + warpIndex(); 64 * w < p.first + p.cols; w += blockDim.x / 32) {
-    u64 word = w < list.count ? set[w] : 0;
-    for (int bit = laneIndex(); bit < 64; bit += 32) {
-      i64 column = 64 * w + bit - p.first;
-      if ((word >> bit & 1) == 0 && column >= 0 && column < p.cols) x[column] = -INFINITY;
+  for (i64 first = p.first / 64 + 32 * warpIndex(); 64 * first < p.first + p.cols; first += blockDim.x) {
+    u64 own = first + laneIndex() < list.count ? set[first + laneIndex()] : 0;
+    for (int i = 0; i < 64; i++) {
+      u32 half = __shfl_sync(WHOLE_WARP, (u32)(own >> i % 2 * 32), i / 2);
+      i64 column = 64 * first + 32 * i + laneIndex() - p.first;
+      if ((half >> laneIndex() & 1) == 0 && column >= 0 && column < p.cols) x[column] = -INFINITY;
     }
   }
 }
