@@ -102,7 +102,7 @@ func TestScoresAreMadeInChunks(t *testing.T) {
 		})
 	}
 	callers.Wait()
-	require.LessOrEqual(t, most, 65, "besides its targets a step has only the last rows of inputs")
+	require.LessOrEqual(t, most, 64)
 }
 
 func TestExactScoresIgnoreRanksAndNeighbours(t *testing.T) {

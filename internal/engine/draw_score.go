@@ -42,7 +42,7 @@ func (j *Job) score(to []Draw, start, count int, accelerator bool) ([]Draw, int)
 	}
 	count = min(count, rows)
 	for at := start; at < start+count; at++ {
-		var d Draw
+		d := Draw{scored: j} // the last has no target, but takes a row
 		if at < len(j.LogProbs) {
 			d = Draw{Measures: true, Top: j.Alternatives, scored: j, place: at, given: true, target: j.Prompt[at+1]}
 		}
