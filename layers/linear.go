@@ -55,6 +55,7 @@ type Linear struct {
 	exact         bool         // its inputs are summed on the grid, unit by unit
 	head          bool         // on a tape its logits are left pending, for a loss to take in chunks
 	trained       []*part      // those that have masters
+	updates       []*update    // of an adapter, in the order of the parts
 
 	runs     []*Linear // in place of a weight, if the parts are not all held alike
 	outliers *outliers // of a quantised head, or nil

@@ -14,6 +14,14 @@ type remake func(*core.Node) func() *core.Tensor
 
 // multiply is the product of a layer that has no runs. Without a remake, x is saved if a rule needs it.
 func (l *Linear) multiply(op string, x *core.Tensor, again remake) *core.Tensor {
+	if len(l.updates) == 0 {
+		return l.multiplyWeight(op, x, again)
+	}
+	s := l.rank.Enter()
+	return s.Return(l.addUpdates(op, l.multiplyWeight(op, x, again), x, again))
+}
+
+func (l *Linear) multiplyWeight(op string, x *core.Tensor, again remake) *core.Tensor {
 	n := l.begin(op, x)
 	if n == nil {
 		return l.forward(op, x)

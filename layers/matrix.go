@@ -34,7 +34,7 @@ func (l *Linear) load(weights []Weights) {
 	}
 	first := 0
 	for i, w := range weights {
-		p := part{layer: l, outputs: l.parts[i%len(l.parts)], first: first}
+		p := part{layer: l, outputs: l.parts[i%len(l.parts)], index: i, first: first}
 		l.register(core.Inside(w.Weight), &weightPart{p})
 		if w.Bias != nil {
 			l.register(core.Inside(w.Bias), &biasPart{p})
@@ -63,6 +63,7 @@ func (l *Linear) register(h *core.Host, holder core.Holder) {
 type part struct {
 	layer   *Linear
 	outputs features
+	index   int // among the layer's weights
 	first   int // this rank's first row of them, in what is packed
 	freed   bool
 	master  *core.Tensor // if it is trained

@@ -47,7 +47,7 @@ var rows = [][]string{
 	{"internal/device"},
 	{"dtype"},
 	{"internal/element", "internal/hub"},
-	{"internal/gguf"},
+	{"internal/gguf", "internal/peft"},
 	{"internal/safetensors"},
 	{"internal/mapped"},
 	{"internal/dl", "internal/npy", "internal/textfile", "internal/process", "internal/need"},
