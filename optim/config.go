@@ -22,11 +22,13 @@ type AdamWConfig struct {
 	NoDecay []*tensor.Tensor
 	// MaxNorm, unless it is 0, scales the gradients down until their [Norm] is at most this.
 	MaxNorm float64
+	// Replicas, if set, makes each step follow the mean of their gradients, and shares the state among them.
+	Replicas *Replicas
 }
 
 // NewAdamW takes 8 bytes for each weight, and 4 more if that is f16 or bf16.
 func NewAdamW(leaves []*tensor.Tensor, c AdamWConfig) *Optimizer {
-	o := &Optimizer{op: "optim.AdamW", rate: c.Rate, maxNorm: c.MaxNorm}
+	o := &Optimizer{op: "optim.AdamW", rate: c.Rate, maxNorm: c.MaxNorm, replicas: c.Replicas}
 	betas, eps := cmp.Or(c.Betas, [2]float64{0.9, 0.999}), cmp.Or(c.Eps, 1e-8)
 	for _, beta := range betas {
 		checkRange(o.op, "each of Betas", beta, 0, 1)
@@ -42,14 +44,15 @@ type SGDConfig struct {
 	Momentum float64
 	// WeightDecay times each weight is added to its gradient, after any clipping.
 	WeightDecay float64
-	// NoDecay and MaxNorm are as in [AdamWConfig].
-	NoDecay []*tensor.Tensor
-	MaxNorm float64
+	// NoDecay, MaxNorm and Replicas are as in [AdamWConfig].
+	NoDecay  []*tensor.Tensor
+	MaxNorm  float64
+	Replicas *Replicas
 }
 
 // NewSGD takes 4 bytes for each weight if there is momentum, and 4 if the weight is f16 or bf16.
 func NewSGD(leaves []*tensor.Tensor, c SGDConfig) *Optimizer {
-	o := &Optimizer{op: "optim.SGD", rate: c.Rate, maxNorm: c.MaxNorm}
+	o := &Optimizer{op: "optim.SGD", rate: c.Rate, maxNorm: c.MaxNorm, replicas: c.Replicas}
 	checkRange(o.op, "Momentum", c.Momentum, 0, 1)
 	o.rule.Beta1 = device.NewMoment(c.Momentum)
 	return o.start(leaves, int(math.Ceil(c.Momentum)), c.WeightDecay, c.NoDecay)

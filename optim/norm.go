@@ -9,10 +9,12 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
+const normOp = "optim.Norm"
+
 // Norm is the root of the sum of the squares of all the gradients, as a replicated float32 of no dimensions.
 // An element that several ranks hold counts once. All ranks call it, and get the same bits.
 func Norm(grads []*tensor.Tensor) *tensor.Tensor {
-	const op = "optim.Norm"
+	const op = normOp
 	if len(grads) == 0 {
 		core.PanicMisuse("%s: there are no gradients", op)
 	}
@@ -21,6 +23,13 @@ func Norm(grads []*tensor.Tensor) *tensor.Tensor {
 		g.RequireSummed(op)
 	}
 	r := grads[0].Rank()
+	scope := tensor.Enter(r)
+	return scope.Return(root(squares(r, grads)))
+}
+
+// squares is a partial sum over all ranks.
+func squares(r *mesh.Rank, grads []*tensor.Tensor) *tensor.Tensor {
+	const op = normOp
 	scope, total := tensor.Enter(r), tensor.Full(r, dtype.F32, nil, 0, tensor.Partial(mesh.All))
 	for _, g := range grads {
 		if g.Type() != dtype.F32 {
@@ -29,8 +38,12 @@ func Norm(grads []*tensor.Tensor) *tensor.Tensor {
 		total = tensor.Add(total, handle(core.Apply(op, sumSquares{}, core.Inside(g).WithoutOverlaps(op))))
 		scope.Sweep(total)
 	}
-	// Naming an algorithm keeps the sum from a default wire format, which could overflow.
-	return scope.Return(tensor.Sqrt(ccl.AllReduce(total, mesh.All, ccl.Options{Algorithm: ccl.OneShot})))
+	return scope.Return(total)
+}
+
+// root names an algorithm, which keeps the sum from a default wire format that could overflow.
+func root(squares *tensor.Tensor) *tensor.Tensor {
+	return tensor.Sqrt(ccl.AllReduce(squares, mesh.All, ccl.Options{Algorithm: ccl.OneShot}))
 }
 
 // sumSquares is the primitive that reads float32 shards once, and leaves a partial sum where they are sharded.

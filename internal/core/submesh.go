@@ -91,3 +91,6 @@ func (r *Rank) AxesOf(op string, sub *Rank) (axes []Axis) {
 	}
 	return axes
 }
+
+// Crosses reports whether two views of a rank have an axis in common.
+func (r *Rank) Crosses(o *Rank) bool { return r.over[All]&o.over[All] != 0 }

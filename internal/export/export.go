@@ -10,10 +10,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/weft/weft/checkpoint"
+	"github.com/weft/weft/internal/folder"
 	"github.com/weft/weft/internal/gguf"
 	"github.com/weft/weft/internal/hub"
 	"github.com/weft/weft/internal/packed"
@@ -39,18 +39,18 @@ type Summary struct {
 }
 
 // Save writes a new folder. It appears, under its name, only once it is whole.
-func Save(ctx context.Context, model, folder string, opt Options) (_ Summary, err error) {
+func Save(ctx context.Context, model, dir string, opt Options) (_ Summary, err error) {
 	l, err := layoutOf(opt.Format)
 	if err != nil {
 		return Summary{}, err
 	}
-	folder = filepath.Clean(folder)
-	if _, err := os.Lstat(folder); !errors.Is(err, fs.ErrNotExist) {
-		return Summary{}, cmp.Or(err, fmt.Errorf("%s exists, and is never overwritten: name a new folder", folder))
+	dir = filepath.Clean(dir)
+	if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
+		return Summary{}, cmp.Or(err, fmt.Errorf("%s exists, and is never overwritten: name a new folder", dir))
 	}
-	draft, err := os.MkdirTemp(filepath.Dir(folder), "."+filepath.Base(folder)+".partial-")
+	draft, err := os.MkdirTemp(filepath.Dir(dir), "."+filepath.Base(dir)+".partial-")
 	if err != nil {
-		return Summary{}, fmt.Errorf("%s cannot be made: %w", folder, errors.Unwrap(err))
+		return Summary{}, fmt.Errorf("%s cannot be made: %w", dir, errors.Unwrap(err))
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(draft)) }()
 	s := &saving{Options: opt, layout: l, to: filepath.Join(draft, "model")}
@@ -60,7 +60,7 @@ func Save(ctx context.Context, model, folder string, opt Options) (_ Summary, er
 	if err := s.run(ctx); err != nil {
 		return Summary{}, err
 	}
-	return s.Summary, os.Rename(s.to, folder)
+	return s.Summary, os.Rename(s.to, dir)
 }
 
 type saving struct {
@@ -106,7 +106,7 @@ func (s *saving) run(ctx context.Context) error {
 	if err := os.Mkdir(s.to, 0o777); err != nil {
 		return err
 	}
-	if err := cmp.Or(s.writeWeights(ctx, weights), s.copyOthers()); err != nil {
+	if err := cmp.Or(s.writeWeights(ctx, weights), folder.CopyCompanions(s.from, s.to)); err != nil {
 		return err
 	}
 	return s.writeConfig(ignored)
@@ -192,37 +192,5 @@ func (s *saving) writeWeights(ctx context.Context, weights []weight) (err error)
 }
 
 func copyTensor(ctx context.Context, out *safetensors.Writer, w weight) error {
-	var copied []byte
-	for chunk := range slices.Chunk(w.Data, 8<<20) {
-		w.Mapping.Guard(func() { copied = append(copied[:0], chunk...) })
-		if err := cmp.Or(context.Cause(ctx), w.Mapping.Release(chunk), out.Append(w.Name, copied)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// copyOthers takes the tokenizer, the settings and the notes, from the folder and from those that transformers reads within it.
-func (s *saving) copyOthers() error {
-	modules, _ := hub.ReadModules(s.from)
-	dirs := []string{".", "additional_chat_templates"}
-	for _, m := range modules {
-		dirs = append(dirs, filepath.Clean(m.Path))
-	}
-	slices.Sort(dirs)
-	for _, dir := range slices.Compact(dirs) {
-		entries, _ := os.ReadDir(filepath.Join(s.from, dir))
-		for _, e := range entries {
-			name := filepath.Join(dir, e.Name())
-			wanted := slices.Contains([]string{".json", ".txt", ".jinja", ".model", ".md", ".py", ""}, filepath.Ext(name)) && !strings.HasSuffix(name, ".index.json")
-			if info, err := os.Stat(filepath.Join(s.from, name)); err != nil || !info.Mode().IsRegular() || name == "config.json" || !wanted && dir == "." {
-				continue
-			}
-			data, err := os.ReadFile(filepath.Join(s.from, name))
-			if err := cmp.Or(err, os.MkdirAll(filepath.Join(s.to, dir), 0o777), os.WriteFile(filepath.Join(s.to, name), data, 0o666)); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	return out.Copy(ctx, w.Tensor)
 }

@@ -2,6 +2,8 @@ package safetensors
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -60,6 +62,15 @@ func Create(dir string, tensors []Tensor, fileBytes int) (*Writer, error) {
 	return w, nil
 }
 
+// CreateFile is Create for one file of any name.
+func CreateFile(path string, tensors []Tensor) (*Writer, error) {
+	w := &Writer{sinks: map[string]io.Writer{}}
+	if err := w.createFile(path, slices.Clone(tensors)); err != nil {
+		return nil, errors.Join(err, w.Close())
+	}
+	return w, nil
+}
+
 // createFile puts the widest types first, which aligns every tensor.
 func (w *Writer) createFile(path string, tensors []Tensor) error {
 	slices.SortStableFunc(tensors, func(a, b Tensor) int { return dtypeBits[b.DType] - dtypeBits[a.DType] })
@@ -85,6 +96,18 @@ func (w *Writer) createFile(path string, tensors []Tensor) error {
 func (w *Writer) Append(name string, data []byte) error {
 	_, err := w.sinks[name].Write(data)
 	return err
+}
+
+// Copy writes all of a tensor from another file, and keeps little of it resident.
+func (w *Writer) Copy(ctx context.Context, t Tensor) error {
+	var copied []byte
+	for chunk := range slices.Chunk(t.Data, 8<<20) {
+		t.Mapping.Guard(func() { copied = append(copied[:0], chunk...) })
+		if err := cmp.Or(context.Cause(ctx), t.Mapping.Release(chunk), w.Append(t.Name, copied)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Close waits until the files are on the disk.
