@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/weft/weft/ccl"
 	"github.com/weft/weft/dtype"
 	"github.com/weft/weft/internal/core"
 	"github.com/weft/weft/internal/element"
@@ -70,6 +71,10 @@ func Save(r *mesh.Rank, dir string, opt SaveOptions) error {
 		return err
 	}
 	if err := s.writeState(state); err != nil {
+		return err
+	}
+	ccl.Barrier(r, mesh.All) // so that a save which fails on any rank replaces nothing
+	if err := r.Sync(); err != nil {
 		return err
 	}
 	s.do(func() error { return s.draft.Commit() })

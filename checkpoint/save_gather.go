@@ -54,7 +54,7 @@ func (a array) gatherUse(use core.Use, whole *core.Host) error {
 		return nil
 	}
 	for first, rows := range pieces(r, holder) {
-		if rows = replicated(rows); whole == nil {
+		if rows = ccl.Redistribute(rows); whole == nil {
 			continue
 		}
 		values, err := tensor.ReadLocal[float32](rows)
@@ -92,19 +92,6 @@ func pieces(r *mesh.Rank, holder core.Holder) iter.Seq2[int, *tensor.Tensor] {
 			scope.Sweep()
 		}
 	}
-}
-
-// replicated names an algorithm, which keeps the values from a default wire format.
-func replicated(t *tensor.Tensor) *tensor.Tensor {
-	for axis, a := range core.Inside(t).Layout {
-		if along := mesh.Axis(axis); a.State == core.Sharded {
-			if core.Axis(axis) == core.All {
-				along = mesh.All
-			}
-			t = ccl.AllGather(t, along, ccl.Options{Algorithm: ccl.Ring})
-		}
-	}
-	return t
 }
 
 // fromFirst is the first rank's numbers, of which every rank gives as many.

@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"encoding/json"
 	"fmt"
 	"path/filepath"
 	"regexp"
@@ -58,11 +59,13 @@ var (
 
 // withType also changes nested configs, and leaves the rest as it is spelled: transformers tells 0 from 0.0.
 func withType(config string, t dtype.Type) string {
-	switch {
-	case t == 0:
+	if t == 0 {
 		return config
-	case typeKey.MatchString(config):
-		return typeKey.ReplaceAllString(config, `$1"`+typeNames[t]+`"`)
+	}
+	config = typeKey.ReplaceAllString(config, `$1"`+typeNames[t]+`"`)
+	var outer map[string]json.RawMessage
+	if json.Unmarshal([]byte(textfile.FromPython(config)), &outer) != nil || len(outer) == 0 || outer["dtype"] != nil || outer["torch_dtype"] != nil {
+		return config
 	}
 	return strings.Replace(config, "{", "{\n  \"dtype\": \""+typeNames[t]+"\",", 1)
 }

@@ -102,7 +102,8 @@ func lastingZeros(r *core.Rank, spec core.Spec) *core.Tensor {
 func (o *Optimizer) Step(grads []*tensor.Tensor) (norm *tensor.Tensor) { return o.step(grads, nil) }
 
 // StepWeighted is Step for the weighted mean of the replicas' gradients. The weight is as for [Accumulator.Add]:
-// if it is each replica's number of tokens, the step is that of one large batch. If none has weight, the gradients are zeros.
+// if it is each replica's number of tokens, the step is that of one large batch.
+// If none has weight, finite gradients count as zeros.
 func (o *Optimizer) StepWeighted(grads []*tensor.Tensor, weight *tensor.Tensor) (norm *tensor.Tensor) {
 	core.Check(o.op+", for the weight", core.Inside(weight))
 	return o.step(grads, weight)

@@ -149,9 +149,9 @@ func (p *Replicas) share(x *tensor.Tensor) *tensor.Tensor {
 	return ccl.Redistribute(p.flat(x), tensor.Shard(mesh.Axis0, 0))
 }
 
-// gather is the inverse of share. Naming an algorithm keeps the weights from a default wire format.
+// gather is the inverse of share.
 func (p *Replicas) gather(share *tensor.Tensor, leaf *core.Tensor) *tensor.Tensor {
-	return like(ccl.AllGather(share, mesh.Axis0, ccl.Options{Algorithm: ccl.Ring}), leaf)
+	return like(ccl.AllGather(share, mesh.Axis0), leaf)
 }
 
 // flat views this rank's shard as a vector on the line.

@@ -177,11 +177,12 @@ func (s *saving) writeWeights(ctx context.Context, weights []weight) (err error)
 	defer func() { err = cmp.Or(err, out.Close()) }()
 	done := 0
 	for _, w := range weights {
-		write := copyTensor
-		if w.parts != nil {
-			write = s.layout.write
+		if w.parts == nil {
+			err = out.Copy(ctx, w.Tensor)
+		} else {
+			err = s.layout.write(ctx, out, w)
 		}
-		if err := write(ctx, out, w); err != nil {
+		if err != nil {
 			return err
 		}
 		if done += len(w.Data); s.Progress != nil {
@@ -189,8 +190,4 @@ func (s *saving) writeWeights(ctx context.Context, weights []weight) (err error)
 		}
 	}
 	return nil
-}
-
-func copyTensor(ctx context.Context, out *safetensors.Writer, w weight) error {
-	return out.Copy(ctx, w.Tensor)
 }
