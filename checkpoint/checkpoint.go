@@ -65,6 +65,8 @@ type Options struct {
 	// Tied has the config read as if tie_word_embeddings were true, so that a model
 	// that was saved without its head loads. Its logits then mean nothing.
 	Tied bool
+	// IgnoreAdapter opens the base model in a folder that also has an adapter.
+	IgnoreAdapter bool
 }
 
 // Open checks a folder's config and the headers of its weight files. It refuses
@@ -79,7 +81,7 @@ func Open(dir string, opt Options) (*Checkpoint, error) {
 	case file != "":
 		err = c.openGGUF(file, opt.RandomWeights)
 	default:
-		if err = cmp.Or(refuseAdapter(dir), c.readConfig()); err == nil && !opt.RandomWeights {
+		if err = cmp.Or(opt.refuseAdapter(dir), c.readConfig()); err == nil && !opt.RandomWeights {
 			c.weights, err = c.openSafetensors()
 		}
 	}

@@ -8,13 +8,12 @@ import (
 )
 
 // refuseAdapter looks where transformers does, which would apply the adapter.
-func refuseAdapter(dir string) error {
+func (opt Options) refuseAdapter(dir string) error {
 	path := filepath.Join(dir, "adapter_config.json")
-	if _, err := os.Stat(path); err != nil {
+	if _, err := os.Stat(path); err != nil || opt.IgnoreAdapter {
 		return nil //nolint:nilerr // Reading the config says what is wrong with the folder.
 	}
-	return fmt.Errorf("%s describes an adapter, which is not supported: merge it into the model with PEFT's merge_and_unload, "+
-		"or move that file away to run the base model", path)
+	return fmt.Errorf("%s describes an adapter, where a whole model is needed: give its base model, or merge it", path)
 }
 
 // refuseUnsupported checks the keys that transformers reads for every family, and

@@ -43,7 +43,7 @@ func NewLoRA(r *mesh.Rank, c LoRAConfig) (*Adapter, error) {
 		module, isWeight := peft.ModuleOf(p.Name)
 		named, why := false, notAdaptable(p)
 		for _, target := range c.Targets {
-			if strings.HasSuffix("."+module, "."+target) {
+			if peft.HasEnd(module, target) {
 				named, matched[target] = true, true
 			}
 		}

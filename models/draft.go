@@ -36,7 +36,7 @@ func (m *Model) openDraft(ctx context.Context, loading *process.Loading, ranks *
 	if err := compareHosts(ctx, ranks, dir, ckpt, opt); err != nil {
 		return nil, err
 	}
-	draft, err := dryRun(ctx, ckpt, opt)
+	draft, err := dryRun(ctx, ckpt, adapters{}, opt)
 	if err != nil {
 		return nil, err
 	}

@@ -74,9 +74,13 @@ func (want *torchGradients) loss(r *mesh.Rank, network models.Network) func() *t
 }
 
 func (want *torchGradients) check(r *mesh.Rank, loss *tensor.Tensor, leaves, grads []*tensor.Tensor, tolerance float64) {
+	want.checkSome(layers.Parameters(r), loss, leaves, grads, tolerance)
+}
+
+func (want *torchGradients) checkSome(parameters []*layers.Parameter, loss *tensor.Tensor, leaves, grads []*tensor.Tensor, tolerance float64) {
 	ranktest.Near("the loss", ranktest.Whole(loss), []float64{want.Loss}, tolerance/10)
 	checked, squares := 0, 0.0
-	for _, p := range layers.Parameters(r) {
+	for _, p := range parameters {
 		if len(layers.Train(p)) == 0 {
 			continue
 		}

@@ -24,11 +24,16 @@ var compared = [...]string{"config.json", "the names, types or shapes of their t
 
 // compareHosts fails, on every rank, unless all hosts hold the same checkpoint.
 func compareHosts(ctx context.Context, ranks *mesh.Mesh, dir string, ckpt *checkpoint.Checkpoint, opt Options) error {
+	return compareSums(ctx, ranks, "checkpoints", compared[:], func() ([]int64, error) { return checksums(dir, ckpt, opt.RandomWeights) })
+}
+
+// compareSums takes a checksum for each thing that is compared.
+func compareSums(ctx context.Context, ranks *mesh.Mesh, of string, compared []string, sums func() ([]int64, error)) error {
 	return ranks.Do(ctx, func(r *mesh.Rank) error {
 		if core.Inside(r).Spans[core.All] == nil {
 			return nil
 		}
-		own, err := checksums(dir, ckpt, opt.RandomWeights)
+		own, err := sums()
 		if err != nil {
 			return err
 		}
@@ -38,8 +43,8 @@ func compareHosts(ctx context.Context, ranks *mesh.Mesh, dir string, ckpt *check
 		all, err := tensor.Read[int64](ccl.AllGather(x, mesh.All))
 		for i, sum := range all {
 			if what := i % len(own); sum != all[what] {
-				return fmt.Errorf("ranks 0 and %d hold different checkpoints, which differ in %s: copy one folder to every host, or name a revision with @",
-					i/len(own), compared[what])
+				return fmt.Errorf("ranks 0 and %d hold different %s, which differ in %s: copy one folder to every host, or name a revision with @",
+					i/len(own), of, compared[what])
 			}
 		}
 		return err

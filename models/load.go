@@ -22,6 +22,8 @@ import (
 // Hugging Face name such as "openai-community/gpt2" or "org/name-GGUF:Q4_K_M", with an
 // optional "@revision". Downloads go to the Hugging Face cache, and honour HF_HOME,
 // HF_ENDPOINT, HF_TOKEN and HF_HUB_OFFLINE. The context covers loading only.
+//
+// A name that holds a PEFT adapter loads it over the base model that it names.
 func Load(ctx context.Context, name string, opt Options) (_ *Model, err error) {
 	if err := opt.check(); err != nil {
 		return nil, err
@@ -45,16 +47,17 @@ func Load(ctx context.Context, name string, opt Options) (_ *Model, err error) {
 		return nil, err
 	}
 	m := &Model{notFinite: opt.notFinite()}
-	dir, err := fetch(loading, name, hub.Options{SkipWeights: opt.RandomWeights, Accept: hasFamily, Unknown: m.mayLack, Progress: opt.Progress})
+	from, err := m.fetchSources(loading, name, opt)
 	if err != nil {
 		return nil, err
 	}
-	m.tokenizer = sync.OnceValues(func() (*tokenizer.Tokenizer, error) { return loadChatTokenizer(dir, opt.ChatTemplate) })
+	dir, how := from.weights, checkpoint.Options{RandomWeights: opt.RandomWeights, IgnoreAdapter: from.beside}
+	m.tokenizer = sync.OnceValues(func() (*tokenizer.Tokenizer, error) { return loadChatTokenizer(from.tokenizer, opt.ChatTemplate) })
 	var beside sync.WaitGroup
 	defer beside.Wait()
 	beside.Go(func() { _, _ = m.tokenizer() }) // its error waits for whoever needs text
 
-	ckpt, err := checkpoint.Open(dir, checkpoint.Options{RandomWeights: opt.RandomWeights})
+	ckpt, err := checkpoint.Open(dir, how)
 	if err != nil {
 		return nil, err
 	}
@@ -66,14 +69,18 @@ func Load(ctx context.Context, name string, opt Options) (_ *Model, err error) {
 	if err := compareHosts(ctx, ranks, dir, ckpt, opt); err != nil {
 		return nil, err
 	}
+	if err := from.compareHosts(ctx, ranks); err != nil {
+		return nil, err
+	}
 	m.recipe, err = embedding.Read(dir, ckpt)
 	m.cannotEmbed = cmp.Or(m.cannotEmbed, err)
-	network, err := dryRun(ctx, ckpt, opt)
+	network, err := dryRun(ctx, ckpt, from.adapters, opt)
 	if err != nil && m.recipe.Stated {
 		// A decoder that is made for embeddings may have been saved without its head.
-		if tied, again := checkpoint.Open(dir, checkpoint.Options{RandomWeights: opt.RandomWeights, Tied: true}); again == nil {
+		how.Tied = true
+		if tied, again := checkpoint.Open(dir, how); again == nil {
 			defer tied.Close()
-			if network, again = dryRun(ctx, tied, opt); again == nil {
+			if network, again = dryRun(ctx, tied, from.adapters, opt); again == nil {
 				ckpt, m.cannotPredict, err = tied, errNoHead, nil
 			}
 		}
@@ -88,7 +95,7 @@ func Load(ctx context.Context, name string, opt Options) (_ *Model, err error) {
 		}
 		defer draft.Close()
 	}
-	if err := m.start(ctx, ranks, ckpt, draft, network, opt); err != nil {
+	if err := m.start(ctx, ranks, ckpt, draft, from.adapters, network, opt); err != nil {
 		return nil, err
 	}
 	// Many a tuned model names the token that ends its turn only in its tokenizer.
@@ -111,7 +118,7 @@ func (m *Model) mayLack(file string) {
 
 // start loads the network that a dry run built onto every rank, with any draft model's, and has
 // the engine serve it.
-func (m *Model) start(ctx context.Context, ranks *mesh.Mesh, ckpt, draft *checkpoint.Checkpoint, dry Network, opt Options) error {
+func (m *Model) start(ctx context.Context, ranks *mesh.Mesh, ckpt, draft *checkpoint.Checkpoint, added adapters, dry Network, opt Options) error {
 	_, headless := dry.(engine.Headless)
 	if headless {
 		m.cannotPredict, opt.MaxBatch, opt.CacheTokens = ErrEncoder, 1, 0 // it has no cache to find room for
@@ -127,9 +134,9 @@ func (m *Model) start(ctx context.Context, ranks *mesh.Mesh, ckpt, draft *checkp
 	config := opt.scheduling()
 	workers, first := make([]*engine.Worker, ranks.Size()), ranks.LocalRanks()[0]
 	err = ranks.Do(ctx, func(r *mesh.Rank) error {
-		w, err := newWorker(r, ckpt, cache, opt)
+		w, err := newWorker(r, ckpt, added, cache, opt)
 		if err == nil && draft != nil {
-			w.Draft, err = newWorker(r, draft, cache, opt)
+			w.Draft, err = newWorker(r, draft, adapters{}, cache, opt)
 		}
 		if err != nil {
 			return err
@@ -150,12 +157,15 @@ func (m *Model) start(ctx context.Context, ranks *mesh.Mesh, ckpt, draft *checkp
 }
 
 // newWorker loads a rank's part of a checkpoint. A draft model may have less context than the cache.
-func newWorker(r *mesh.Rank, ckpt *checkpoint.Checkpoint, cache layers.CacheConfig, opt Options) (*engine.Worker, error) {
+func newWorker(r *mesh.Rank, ckpt *checkpoint.Checkpoint, added adapters, cache layers.CacheConfig, opt Options) (*engine.Worker, error) {
 	if opt.accelerator() {
 		opt.Precision.Activations = cmp.Or(opt.Precision.Activations, ckpt.Type())
 	}
 	network, err := build(r, ckpt, opt.Precision)
 	if err != nil {
+		return nil, err
+	}
+	if err := added.add(r); err != nil {
 		return nil, err
 	}
 	cache.Context = min(cache.Context, network.Context())
@@ -165,11 +175,13 @@ func newWorker(r *mesh.Rank, ckpt *checkpoint.Checkpoint, cache layers.CacheConf
 // dryRun builds the network where nothing is allocated or copied. A config that does not
 // fit the files then fails at once, and as the checkpoint's fault, where on the mesh it
 // would be the quickest rank's.
-func dryRun(ctx context.Context, ckpt *checkpoint.Checkpoint, opt Options) (Network, error) {
+func dryRun(ctx context.Context, ckpt *checkpoint.Checkpoint, added adapters, opt Options) (Network, error) {
 	var network Network
 	err := mesh.Run(ctx, mesh.Config{Device: mesh.Meta, Private: true}, func(r *mesh.Rank) (err error) {
-		network, err = build(r, ckpt, opt.Precision)
-		return err
+		if network, err = build(r, ckpt, opt.Precision); err != nil {
+			return err
+		}
+		return added.add(r)
 	})
 	switch {
 	case err == nil:

@@ -51,6 +51,11 @@ type Options struct {
 	// DraftTokens is the most that either guesses at once, up to 16. The default is 7.
 	DraftTokens int
 
+	// Adapter is a PEFT adapter, named as for [Load], that applies to every request. MergeAdapter
+	// adds it to the weights as they load: that costs no time in a step, but rounds it to their type.
+	Adapter      string
+	MergeAdapter bool
+
 	// ChatTemplate, if set, is the Jinja source of a chat template to use in place of the checkpoint's.
 	ChatTemplate string
 

@@ -14,6 +14,7 @@ import (
 
 type chatFlags struct {
 	sharedFlags
+	adapter            adapterFlags
 	sampling           samplingFlags
 	template           templateFlag
 	draft              draftFlags
@@ -37,6 +38,7 @@ func chatCommand() *cobra.Command {
 		},
 	}
 	f.registerForModel(c)
+	f.adapter.register(c)
 	f.sampling.register(c)
 	f.template.register(c)
 	f.draft.register(c)
@@ -49,7 +51,7 @@ func chatCommand() *cobra.Command {
 
 func (f *chatFlags) run(c *cobra.Command, args []string) error {
 	opt, err := f.options(c)
-	if err = cmp.Or(err, f.sampling.check(c), f.template.apply(&opt)); err != nil {
+	if err = cmp.Or(err, f.sampling.check(c), f.template.apply(&opt), f.adapter.apply(&opt)); err != nil {
 		return err
 	}
 	if c.Flags().Changed("max-tokens") && f.maxTokens < 1 {

@@ -27,6 +27,7 @@ const (
 
 type runFlags struct {
 	sharedFlags
+	adapter            adapterFlags
 	sampling           samplingFlags
 	drafts             draftFlags
 	request            models.Request
@@ -54,6 +55,7 @@ func runCommand() *cobra.Command {
 		},
 	}
 	f.registerForModel(c)
+	f.adapter.register(c)
 	flags := c.Flags()
 	flags.IntVar(&f.request.MaxTokens, "max-tokens", 256, "the most tokens to generate")
 	f.sampling.register(c)
@@ -108,7 +110,7 @@ func parseIDs(text string) (ids []int, err error) {
 
 func (f *runFlags) run(c *cobra.Command, args []string) error {
 	opt, err := f.options(c)
-	if err = cmp.Or(err, f.parse(c, args)); err != nil {
+	if err = cmp.Or(err, f.parse(c, args), f.adapter.apply(&opt)); err != nil {
 		return err
 	}
 	opt.Context, opt.MaxBatch = f.context, 1

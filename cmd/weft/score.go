@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 
 type scoreFlags struct {
 	sharedFlags
+	adapter  adapterFlags
 	data     string
 	perToken bool
 	context  int
@@ -37,6 +39,7 @@ func scoreCommand() *cobra.Command {
 		},
 	}
 	f.registerForModel(c)
+	f.adapter.register(c)
 	flags := c.Flags()
 	flags.StringVar(&f.data, "data", "", "the rows to score: a `FILE` of JSON Lines, or - for standard input")
 	flags.BoolVar(&f.perToken, "per-token", false, "print JSON, with each row's ids and log-probabilities too")
@@ -46,7 +49,7 @@ func scoreCommand() *cobra.Command {
 
 func (f *scoreFlags) run(c *cobra.Command, args []string) error {
 	opt, err := f.options(c)
-	if err == nil && firstProcess() {
+	if err = cmp.Or(err, f.adapter.apply(&opt)); err == nil && firstProcess() {
 		err = f.read(c)
 	}
 	if err != nil {

@@ -24,6 +24,7 @@ const keyVariable = "WEFT_API_KEY"
 
 type serveFlags struct {
 	sharedFlags
+	adapter                                adapterFlags
 	engine                                 engineFlags
 	template                               templateFlag
 	server                                 serve.Options
@@ -48,6 +49,7 @@ func serveCommand() *cobra.Command {
 		RunE: f.run,
 	}
 	f.registerForModel(c)
+	f.adapter.register(c)
 	f.engine.register(c)
 	f.template.register(c)
 	flags := c.Flags()
@@ -125,7 +127,7 @@ func (f *serveFlags) listen() (net.Listener, error) {
 
 func (f *serveFlags) run(c *cobra.Command, args []string) error {
 	opt, err := f.options(c)
-	if err = cmp.Or(err, f.parse(c), f.template.apply(&opt)); err != nil {
+	if err = cmp.Or(err, f.parse(c), f.template.apply(&opt), f.adapter.apply(&opt)); err != nil {
 		return err
 	}
 	model := defaultModel

@@ -46,18 +46,20 @@ func (s snapshot) optionalFiles(yield func(string) bool) {
 // fill downloads what the snapshot lacks. The weights come last, so a snapshot
 // that has them has everything.
 func (d downloader) fill(ctx context.Context, config remoteFile, opt Options) error {
-	if !d.snapshot.has(configFile) {
+	if !d.snapshot.has(config.name) {
 		if err := d.download(ctx, config); err != nil {
 			return err
 		}
 	}
-	d.tagsAreHashes = config.hashesToTag(ctx, d.snapshot.path(configFile))
+	d.tagsAreHashes = config.hashesToTag(ctx, d.snapshot.path(config.name))
 	for file := range d.snapshot.optionalFiles {
 		if _, err := d.obtain(ctx, file); err != nil {
 			return err
 		}
 	}
-	if opt.SkipWeights {
+	if opt.Adapter && d.snapshot.has(adapterFile) {
+		return d.fillAdapter(ctx)
+	} else if opt.SkipWeights {
 		return nil
 	}
 	if opt.Accept != nil {

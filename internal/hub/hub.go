@@ -34,6 +34,10 @@ type Options struct {
 	// for a GGUF model are its files' headers.
 	SkipWeights bool
 
+	// Adapter takes a repository that has an adapter_config.json as an adapter: its
+	// weights are fetched in the place of a model's, and Accept is not called.
+	Adapter bool
+
 	// Accept, if set, sees the folder before any weights are downloaded into
 	// it, and stops the fetch by returning an error.
 	Accept func(dir string) error
@@ -84,7 +88,13 @@ func fetch(ctx context.Context, env settings, name modelName, opt Options) (stri
 	}
 	store := newCache(env.cacheDir, name.repo)
 	cached, lack := store.lookup(name.revision, opt.SkipWeights)
+	adapter, isAdapter, adapterLack := store.lookupAdapter(name.revision)
+	if isAdapter = isAdapter && opt.Adapter; isAdapter {
+		lack = adapterLack
+	}
 	switch {
+	case lack == nil && isAdapter:
+		return adapter.dir(), nil
 	case lack == nil:
 		return cached.dir(), supplement(ctx, env, name.repo, cached, opt)
 	case env.offline != "":
@@ -98,9 +108,13 @@ func fetch(ctx context.Context, env settings, name modelName, opt Options) (stri
 	defer remote.close()
 	config, err := remote.describe(ctx, name.revision, configFile)
 	if errors.Is(err, errNotFound) {
-		if _, err := remote.describeOnce(ctx, name.revision, adapterFile); err == nil {
-			return "", fmt.Errorf("it is an adapter (%s), which weft does not apply: merge it with peft's merge_and_unload, and give that folder", adapterFile)
+		if adapter, fault := remote.describeOnce(ctx, name.revision, adapterFile); fault == nil && opt.Adapter {
+			config, err = adapter, nil
+		} else if fault == nil {
+			return "", fmt.Errorf("it is an adapter (%s), where a whole model is needed: give its base model, or merge it", adapterFile)
 		}
+	}
+	if errors.Is(err, errNotFound) {
 		if err := remote.offerGGUF(ctx, name.revision); err != nil {
 			return "", err
 		}

@@ -53,3 +53,6 @@ func Split(tensor string) (module string, ok bool) {
 	}
 	return "", false
 }
+
+// HasEnd reports whether a module's name ends with some whole parts.
+func HasEnd(module, end string) bool { return strings.HasSuffix("."+module, "."+end) }
