@@ -1,6 +1,7 @@
 package layers
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/weft/weft/dtype"
@@ -33,8 +34,10 @@ func Train(parameters ...*Parameter) []*tensor.Tensor {
 		for i, use := range uses {
 			if leafOf(use) == nil {
 				p.addMaster(op, use, twinOf(op, p, uses[:i], use))
-			} else if _, dense := use.Holder.(core.Dense); dense {
-				twinOf(op, p, uses[:i], use)
+			} else if held, dense := use.Holder.(core.Dense); dense {
+				if twinOf(op, p, uses[:i], use); held.Type != dtype.F32 && computesInFloat32(held.Rank) {
+					held.Widen(op) // or the model would see it rounded more coarsely than its inputs
+				}
 			}
 			if leaf := leafOf(use); leaf != nil && !seen[leaf] {
 				leaves, seen[leaf] = append(leaves, handle(leaf)), true
@@ -42,6 +45,18 @@ func Train(parameters ...*Parameter) []*tensor.Tensor {
 		}
 	}
 	return leaves
+}
+
+// computesInFloat32 goes by a rank's embeddings and heads, and is false if it has none.
+func computesInFloat32(r *core.Rank) (all bool) {
+	for _, p := range r.Parameters() {
+		if w, ok := p.Uses[0].Holder.(*weightPart); ok && w.layer.head {
+			if all = cmp.Or(w.layer.formats.activations, dtype.F32) == dtype.F32; !all {
+				break
+			}
+		}
+	}
+	return all
 }
 
 // A mastered holder is one that needs a master copy to be trained.
