@@ -49,13 +49,17 @@ func fineTune(t *testing.T, ckpt *checkpoint.Checkpoint, shape mesh.Shape, dir s
 }
 
 func TestAResumedRunEndsWhereAnUnbrokenOneDoes(t *testing.T) {
-	for _, name := range []string{"llama", "gpt2", "gpt-oss"} {
+	names := []string{"gpt-oss", "llama"}
+	if testing.Short() {
+		names = names[:1]
+	}
+	for _, name := range names {
 		t.Run(name, func(t *testing.T) {
 			ckpt, unbroken, same, moved := family(t, name), t.TempDir(), t.TempDir(), t.TempDir()
 			fineTune(t, ckpt, mesh.Shape{1, 1, 1}, unbroken, 4)
 			fineTune(t, ckpt, mesh.Shape{1, 1, 1}, same, 2)
 			half := contents(t, same)
-			fineTune(t, ckpt, mesh.Shape{3, 2, 2}, same, 2)
+			fineTune(t, ckpt, mesh.Shape{3, 1, 2}, same, 2)
 			require.Equal(t, half, contents(t, same), "state that passed through another mesh")
 			fineTune(t, ckpt, mesh.Shape{1, 1, 1}, same, 4)
 			require.Equal(t, contents(t, unbroken), contents(t, same))

@@ -37,7 +37,7 @@ func randomMixed(seed int) [][]float64 {
 func TestReplicasStepAsOneBatch(t *testing.T) {
 	const rate, momentum, maxNorm = 0.5, 0.75, 50.0
 	start, base := randomMixed(0), randomMixed(1)
-	ranktest.AllConfigs(t, []mesh.Shape{{1, 1, 2}, {3, 1, 3}}, func(t *testing.T, config mesh.Config) {
+	check := func(t *testing.T, config mesh.Config) {
 		if err := ranktest.Run(t, config, func(whole *mesh.Rank) {
 			r, own := whole.Sub(mesh.Axis0, mesh.Axis1), whole.Index(mesh.Axis2)
 			// Replica k has k+1 times the base gradient, but the second has no tokens.
@@ -79,6 +79,22 @@ func TestReplicasStepAsOneBatch(t *testing.T) {
 		}); err != nil {
 			t.Fatal(err)
 		}
+	}
+	ranktest.Processes(t, []mesh.Shape{{1, 1, 2}}, check)
+	ranktest.Configs(t, []mesh.Shape{{3, 1, 3}}, check)
+}
+
+func TestABucketMayHaveEmptyShards(t *testing.T) {
+	ranktest.Each(t, []mesh.Shape{{3, 1, 2}}, func(whole *mesh.Rank) {
+		r := whole.Sub(mesh.Axis0, mesh.Axis1)
+		full := func(v int) []T {
+			return []T{tensor.Full(r, dtype.F32, tensor.Shape{1}, float64(v), tensor.Shard(mesh.Axis0, 0)), tensor.Full(r, dtype.F32, tensor.Shape{2}, float64(v), tensor.Shard(mesh.Axis0, 0))}
+		}
+		leaves := full(0)
+		o := optim.NewSGD(leaves, optim.SGDConfig{Rate: optim.Constant(1, 0), Replicas: optim.NewReplicas(whole, mesh.Axis2)})
+		ranktest.Near("the norm", ranktest.Whole(o.Step(full(4*whole.Index(mesh.Axis2)))), []float64{math.Sqrt(12)}, 1e-6)
+		ranktest.Holds("the first leaf", leaves[0], []float64{-2})
+		ranktest.Holds("the second", leaves[1], []float64{-2, -2})
 	})
 }
 
