@@ -34,7 +34,7 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(runCommand(), chatCommand(), serveCommand(), embedCommand(), scoreCommand(), quantizeCommand(), benchCommand(), planCommand(), launchCommand(), doctorCommand())
+	root.AddCommand(runCommand(), chatCommand(), serveCommand(), embedCommand(), scoreCommand(), trainCommand(), quantizeCommand(), benchCommand(), planCommand(), launchCommand(), doctorCommand())
 	root.InitDefaultVersionFlag()
 	return root
 }

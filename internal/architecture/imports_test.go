@@ -25,7 +25,7 @@ const module = "github.com/weft/weft/"
 var rows = [][]string{
 	{"docs", "internal/architecture", "internal/ranktest", "internal/device/devicetest"}, // on top, so that only tests import them
 	{"cmd/weft", "examples/*"},
-	{"serve", "plan", "internal/speed", "internal/traffic", "internal/selftest", "internal/export"},
+	{"serve", "train", "plan", "internal/speed", "internal/traffic", "internal/selftest", "internal/export"},
 	{"models"},
 	{"models/*", "internal/engine"},
 	{"models/decoder"},
