@@ -11,6 +11,8 @@ import (
 
 	"github.com/weft/weft/checkpoint"
 	"github.com/weft/weft/dtype"
+	"github.com/weft/weft/internal/folder"
+	"github.com/weft/weft/internal/gguf"
 	"github.com/weft/weft/internal/hub"
 	"github.com/weft/weft/internal/process"
 	"github.com/weft/weft/mesh"
@@ -65,15 +67,14 @@ func Run(ctx context.Context, model string, c Config) (_ Result, err error) {
 	}
 	j := &job{Config: c, model: model}
 	defer func() {
-		if err != nil { // other processes may have found nothing wrong, and learn the cause this way
-			_ = ranks.Do(ctx, func(*mesh.Rank) error { return err })
-		}
 		if err = cmp.Or(err, ranks.Close()); j.ckpt != nil {
 			err = cmp.Or(err, j.ckpt.Close())
 		}
 	}()
 	trainers, err := j.load(ctx, ranks)
 	if err != nil {
+		// Other processes may have found nothing wrong, and learn the cause this way.
+		_ = ranks.Do(ctx, func(*mesh.Rank) error { return err })
 		return Result{}, err
 	}
 	// An early end is no fault of the mesh, which would cut the other ranks short.
@@ -83,7 +84,7 @@ func Run(ctx context.Context, model string, c Config) (_ Result, err error) {
 		return fault
 	})
 	if err = cmp.Or(err, cmp.Or(ends...)); err != nil {
-		return Result{}, cmp.Or(ranks.Close(), err)
+		return Result{}, err
 	}
 	return Result{j.steps, filepath.Join(c.Output, curveFile)}, nil
 }
@@ -128,10 +129,10 @@ func (j *job) prepare(ctx context.Context, writes bool) (err error) {
 	if err != nil {
 		return err
 	}
-	if j.ckpt, err = checkpoint.Open(dir, checkpoint.Options{RandomWeights: j.RandomWeights}); err != nil {
+	if err := j.accept(dir); err != nil { // which a local folder has not yet been given to
 		return err
 	}
-	if err := j.checkModel(j.ckpt); err != nil {
+	if j.ckpt, err = checkpoint.Open(dir, checkpoint.Options{RandomWeights: j.RandomWeights}); err != nil {
 		return err
 	}
 	if j.Mesh.Device == mesh.CUDA {
@@ -152,13 +153,25 @@ func (j *job) prepare(ctx context.Context, writes bool) (err error) {
 	return j.matchSave()
 }
 
-// accept spares the download of weights that would be refused.
+// accept refuses a model that could not be trained or saved, before its weights are downloaded.
 func (j *job) accept(dir string) error {
 	ckpt, err := checkpoint.Open(dir, checkpoint.Options{RandomWeights: true})
 	if err != nil {
 		return err
 	}
 	defer ckpt.Close()
+	var keys struct {
+		Quantization map[string]any `json:"quantization_config"`
+	}
+	if err := ckpt.Config(&keys); err != nil {
+		return err
+	}
+	if file, _ := gguf.Find(dir); j.LoRARank == 0 && (file != "" || keys.Quantization != nil) {
+		return errors.New("the model is quantised or GGUF, and cannot be trained whole: train an adapter (--lora-rank), or start from the model that it was made from")
+	}
+	if folder.Same(dir, j.Output) {
+		return fmt.Errorf("%s is both the model and the output: to resume, name the model that the run began from", j.Output)
+	}
 	return j.checkModel(ckpt)
 }
 
@@ -166,7 +179,9 @@ func (j *job) accept(dir string) error {
 func (j *job) dryRun(ctx context.Context) (e encoder, err error) {
 	err = mesh.Run(ctx, mesh.Config{Device: mesh.Meta, Private: true}, func(r *mesh.Rank) error {
 		network, err := models.NewNetwork(r, j.ckpt, j.Precision)
-		if err != nil {
+		if errors.Is(err, models.ErrEncoder) {
+			return errors.New("the model is an encoder, and only those that predict the next token can be trained")
+		} else if err != nil {
 			return err
 		}
 		e.vocabulary, e.context = network.Vocabulary(), cmp.Or(j.Context, min(network.Context(), 32768))

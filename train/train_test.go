@@ -264,6 +264,10 @@ func TestBadInput(t *testing.T) {
 		after, _ := os.ReadDir(c.Output)
 		require.Len(t, after, len(before), cause)
 	}
-	_, err := train.Run(t.Context(), gpt2, asTorch(t))
-	require.ErrorContains(t, err, "(attn_pdrop 0.1, embd_pdrop 0.1, resid_pdrop 0.1)")
+	for model, cause := range map[string]string{
+		gpt2: "(attn_pdrop 0.1, embd_pdrop 0.1, resid_pdrop 0.1)", "../models/testdata/stored/mxfp4": "cannot be trained whole",
+	} {
+		_, err := train.Run(t.Context(), model, asTorch(t))
+		require.ErrorContains(t, err, cause)
+	}
 }
