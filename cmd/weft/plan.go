@@ -24,8 +24,8 @@ type planFlags struct {
 	workloadFlags
 	profile, collective, bytes, axis  string
 	trace, plot, output, name, memory string
-	devices                           int
-	list, calibrate                   bool
+	devices, microBatch, loraRank     int
+	list, calibrate, train            bool
 }
 
 func planCommand() *cobra.Command {
@@ -53,6 +53,9 @@ func planCommand() *cobra.Command {
 	flags.StringVar(&f.collective, "collective", "", "price one call: allreduce, allgather, reducescatter or alltoall")
 	flags.StringVar(&f.bytes, "bytes", "", "one rank's input to --collective, such as 16MiB")
 	flags.StringVar(&f.axis, "axis", "all", "what --collective runs along: 0 to 3, or all")
+	flags.BoolVar(&f.train, "train", false, "say whether weft train fits, on --batch rows of --prompt-tokens")
+	flags.IntVar(&f.microBatch, "micro-batch", 0, "for --train, as in weft train")
+	flags.IntVar(&f.loraRank, "lora-rank", 0, "for --train, as in weft train")
 	flags.BoolVar(&f.list, "list", false, "list the built-in profiles")
 	flags.BoolVar(&f.calibrate, "calibrate", false, "measure this machine, and write its profile")
 	flags.StringVarP(&f.output, "output", "o", "", "the `FILE` that --calibrate writes (default: standard output)")
@@ -62,13 +65,14 @@ func planCommand() *cobra.Command {
 }
 
 // The things that plan does, as its messages name them.
-const listing, calibrating, pricing, predicting = "--list", "--calibrate", "--collective", "a model's plan"
+const listing, calibrating, pricing, fitting, predicting = "--list", "--calibrate", "--collective", "--train", "a model's plan"
 
 // modeFlags is what each takes besides the shared flags.
 var modeFlags = map[string][]string{
 	listing:     {"list"},
 	calibrating: {"calibrate", "output", "name", "memory"},
 	pricing:     {"collective", "profile", "bytes", "axis"},
+	fitting:     {"train", "profile", "batch", "prompt-tokens", "micro-batch", "lora-rank", "quant-weights", "quant-vocabulary"},
 	predicting: {
 		"profile", "batch", "prompt-tokens", "max-tokens", "devices", "trace", "plot", "quant-weights", "quant-activations", "quant-vocabulary",
 	},
@@ -76,7 +80,7 @@ var modeFlags = map[string][]string{
 
 // refuseOthers keeps a flag or an argument of another mode from being silently ignored.
 func refuseOthers(c *cobra.Command, args []string, mode string) error {
-	if mode != predicting && len(args) > 0 {
+	if mode != predicting && mode != fitting && len(args) > 0 {
 		return fmt.Errorf("%s takes no model or other argument, but got %q: see weft plan --help", mode, args[0])
 	}
 	for _, other := range slices.Sorted(maps.Keys(modeFlags)) {
@@ -103,6 +107,8 @@ func (f *planFlags) run(c *cobra.Command, args []string) error {
 		mode, action = pricing, func() error { return f.priceCollective(c, opt) }
 	case len(args) != 1:
 		return fmt.Errorf("plan takes one model, a folder or a Hugging Face name, but got %d arguments; or use --list, --collective or --calibrate", len(args))
+	case f.train:
+		mode, action = fitting, func() error { return f.predictTraining(c, args[0], opt) }
 	}
 	if err := refuseOthers(c, args, mode); err != nil {
 		return err

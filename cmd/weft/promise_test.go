@@ -54,7 +54,7 @@ func TestCommandsFlagsAndKeysAreAsRecorded(t *testing.T) {
 		keysOf("json bench", reflect.TypeFor[operationResult]()), keysOf("json plan", reflect.TypeFor[planResult]()),
 		keysOf("json plan-collective", reflect.TypeFor[collectiveResult]()), keysOf("json profile", reflect.TypeFor[plan.Profile]()),
 		keysOf("json chat", reflect.TypeFor[chatResult]()), keysOf("json embed", reflect.TypeFor[embedResult]()), keysOf("json score", reflect.TypeFor[scoreResult]()),
-		keysOf("json train", reflect.TypeFor[train.Step]()), keysOf("json serve", reflect.TypeFor[serveResult]()), keysOf("json bench-serve", reflect.TypeFor[traffic.Report]()))
+		keysOf("json plan-train", reflect.TypeFor[trainingPlan]()), keysOf("json train", reflect.TypeFor[train.Step]()), keysOf("json serve", reflect.TypeFor[serveResult]()), keysOf("json bench-serve", reflect.TypeFor[traffic.Report]()))
 	recorded := strings.Split(strings.TrimSpace(strings.ReplaceAll(readFile(t, "../../api/command.txt"), "\r", "")), "\n")
 	for _, line := range recorded {
 		assert.True(t, slices.Contains(have, line), "a promise is broken: %s", line)

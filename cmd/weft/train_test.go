@@ -99,3 +99,10 @@ func TestCtrlCSavesFirst(t *testing.T) {
 		require.Len(t, stepsOf(t, succeeds(t, training(output, "--resume", "--steps", commas([]int{last + 1}))...)), 1)
 	}
 }
+
+func TestPlanSaysWhetherTrainingFits(t *testing.T) {
+	args := []string{"plan", "../../bench/shapes/smollm2-135m", "--train", "--profile", "H100", "--batch", "256", "--prompt-tokens", "2048"}
+	require.True(t, decoded[trainingPlan](t, succeeds(t, append(args, "--json")...)).Fits)
+	require.Contains(t, succeeds(t, append(args, "--micro-batch", "256")...), "does not fit")
+	fails(t.Context(), t, "--max-tokens does not apply to --train", append(args, "--max-tokens", "2")...)
+}
