@@ -45,7 +45,21 @@ type Adapter struct {
 // It refuses embeddings, heads, routers, stacked experts, a latent attention's KVUp, a weight that has
 // an adapter already, quantised activations and exact mode.
 func NewAdapter(r *mesh.Rank, changes ...LowRank) (*Adapter, error) {
-	rank := core.Inside(r)
+	parameters, err := checkChanges(core.Inside(r), changes)
+	if err != nil {
+		return nil, err
+	}
+	a, before := &Adapter{}, len(Parameters(r))
+	for i, c := range changes {
+		c.Module = peft.Canonical(c.Module)
+		a.add(c, parameters[i])
+	}
+	a.parameters = Parameters(r)[before:]
+	return a, nil
+}
+
+// checkChanges returns the weight of each.
+func checkChanges(rank *core.Rank, changes []LowRank) (weights []*core.Parameter, _ error) {
 	rank.RequireEager("adding an adapter")
 	switch {
 	case rank.Taping():
@@ -61,9 +75,7 @@ func NewAdapter(r *mesh.Rank, changes ...LowRank) (*Adapter, error) {
 			byModule[module] = p
 		}
 	}
-	changes = slices.Clone(changes)
-	for i := range changes {
-		c := &changes[i]
+	for _, c := range changes {
 		c.Module = peft.Canonical(c.Module)
 		err := c.fits(byModule[c.Module])
 		if taken[c.Module] {
@@ -72,13 +84,9 @@ func NewAdapter(r *mesh.Rank, changes ...LowRank) (*Adapter, error) {
 		if taken[c.Module] = true; err != nil {
 			return nil, fmt.Errorf("cannot adapt %.200s: %w", c.Module, err)
 		}
+		weights = append(weights, byModule[c.Module])
 	}
-	a, before := &Adapter{}, len(rank.Parameters())
-	for _, c := range changes {
-		a.add(c, byModule[c.Module])
-	}
-	a.parameters = Parameters(r)[before:]
-	return a, nil
+	return weights, nil
 }
 
 func (c *LowRank) fits(p *core.Parameter) error {
@@ -94,7 +102,7 @@ func (c *LowRank) fits(p *core.Parameter) error {
 	outputs, inputs := sides(p)
 	a, b := c.A.Shape(), c.B.Shape()
 	if len(a) != 2 || a[0] < 1 || a[1] != inputs || !slices.Equal(b, tensor.Shape{outputs, a[0]}) {
-		return fmt.Errorf("A is %v and B is %v, but the layer has %d inputs and %d outputs: check that the adapter is this model's", a, b, inputs, outputs)
+		return fmt.Errorf("its A is %v and B is %v, but the layer has %d inputs and %d outputs: check that the adapter is this model's", a, b, inputs, outputs)
 	}
 	if !(math.Abs(c.Scale) <= math.MaxFloat32) {
 		return fmt.Errorf("its scale is %v", c.Scale)
@@ -164,7 +172,7 @@ func (a *Adapter) add(c LowRank, p *core.Parameter) {
 	for _, use := range p.Uses {
 		w := use.Holder.(*weightPart)
 		rows := up.Step(0, use.Corner[use.Dims[0]], use.Steps[0]).Slice(0, 0, use.Shape[0])
-		u := &update{w, down, hold(rows, core.Layout{}.With(w.outputs.axis, w.outputs.On(0))), float32(c.Scale)}
+		u := &update{weightPart: w, a: down, b: hold(rows, core.Layout{}.With(w.outputs.axis, w.outputs.On(0))), scale: float32(c.Scale), module: c.Module}
 		a.updates, w.layer.updates = append(a.updates, u), append(w.layer.updates, u)
 		// Not by first rows, which tie where this rank holds nothing of a part: all ranks keep one order.
 		slices.SortStableFunc(w.layer.updates, func(u, v *update) int { return u.index - v.index })

@@ -12,8 +12,12 @@ import (
 // result, which is a partial sum anyway, and so an adapter adds no collective to a forward pass.
 type update struct {
 	*weightPart
-	a, b  *core.Tensor // parts of one fused weight share a
-	scale float32
+	a, b   *core.Tensor // parts of one fused weight share a
+	scale  float32
+	module string
+
+	set    *AdapterSet  // or nil
+	owners *core.Tensor // the set's adapter that each row of a is of
 }
 
 // shardOf is this rank's rows of a tensor as a matrix of its own, in the type of like.
@@ -24,7 +28,10 @@ func shardOf(op string, t, like *core.Tensor) *tensor.Tensor {
 
 // addUpdates takes y, the product of x and the layer's weight.
 func (l *Linear) addUpdates(op string, y, x *core.Tensor, again remake) *core.Tensor {
-	inputs, updates := []*core.Tensor{y, x}, slices.Clone(l.updates)
+	inputs, updates := []*core.Tensor{y, x}, slices.DeleteFunc(slices.Clone(l.updates), (*update).idle)
+	if len(updates) == 0 {
+		return y
+	}
 	for _, u := range updates {
 		inputs = append(inputs, u.a, u.b)
 	}
@@ -45,7 +52,12 @@ func (l *Linear) addUpdates(op string, y, x *core.Tensor, again remake) *core.Te
 	}
 	for _, u := range updates {
 		skipTo(u.first)
-		h := tensor.MulScalar(tensor.MatMulNT(own, shardOf(op, u.a, x)), u.scale)
+		h := tensor.MatMulNT(own, shardOf(op, u.a, x))
+		if u.set != nil {
+			h = u.chosen(op, h)
+		} else if u.scale != 1 {
+			h = tensor.MulScalar(h, u.scale)
+		}
 		pieces, column = append(pieces, tensor.MatMulNT(h, shardOf(op, u.b, x))), u.first+u.b.Local[0]
 		narrow = append(narrow, n.Save(core.Inside(h)))
 	}

@@ -24,6 +24,8 @@ type Entry struct {
 	// A rotation that depends on the length takes it to be max(Prompt, p+1)
 	// for the token at position p, however the tokens are spread over batches.
 	Prompt int
+	// Adapter is which of an [AdapterSet] the tokens take, or 0 for none.
+	Adapter int
 }
 
 // Batch is the tokens of several sequences, packed one after another with no
@@ -37,7 +39,7 @@ type Batch struct {
 	pageMap
 
 	ids, positions, starts, outputs array
-	// owners is each token's sequence, then its prompt's length, and then the sequence's.
+	// owners is each token's sequence, then its prompt's length, then the sequence's, and then its adapter.
 	// As one array they cost a step one upload.
 	owners array
 
@@ -153,12 +155,13 @@ func (b *Batch) pack(entries []Entry) {
 		b.owners.add(-1)
 	}
 	tokens := len(b.ids.host)
-	b.owners.host = slices.Grow(b.owners.host, 2*tokens)[:3*tokens]
-	prompts, lengths, row := b.owners.host[tokens:], b.owners.host[2*tokens:], 0
+	b.owners.host = slices.Grow(b.owners.host, 3*tokens)[:4*tokens]
+	prompts, lengths, adapters, row := b.owners.host[tokens:], b.owners.host[2*tokens:], b.owners.host[3*tokens:], 0
 	clear(prompts)
 	for _, e := range entries {
 		for range e.IDs {
 			prompts[row], lengths[row] = int32(cmp.Or(e.Prompt, e.Sequence.Len())), int32(e.Sequence.Len())
+			adapters[row] = int32(e.Adapter)
 			row++
 		}
 	}
@@ -180,6 +183,8 @@ func (b *Batch) check(e Entry) {
 		core.PanicMisuse("%s: %d more tokens do not fit a sequence that has %d and was added with room for %d", op, len(e.IDs), s.Len(), s.pages.Capacity)
 	case e.Prompt < 0 || e.Prompt > math.MaxInt32:
 		core.PanicMisuse("%s: an entry's Prompt must be from 0 to 2^31−1, not %d", op, e.Prompt)
+	case e.Adapter < 0 || e.Adapter > math.MaxInt32:
+		core.PanicMisuse("%s: an entry's Adapter must be from 0 to 2^31−1, not %d", op, e.Adapter)
 	case slices.Min(e.IDs) < 0 || slices.Max(e.IDs) > math.MaxInt32:
 		core.PanicMisuse("%s: ids must be from 0 to 2^31−1", op)
 	case b.cache != nil:

@@ -4,13 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
+	"maps"
 	"path/filepath"
+	"slices"
+	"strings"
 
+	"github.com/weft/weft/internal/engine"
 	"github.com/weft/weft/internal/hub"
 	"github.com/weft/weft/internal/peft"
 	"github.com/weft/weft/internal/process"
 	"github.com/weft/weft/internal/safetensors"
+	"github.com/weft/weft/layers"
 	"github.com/weft/weft/mesh"
+	"github.com/weft/weft/tensor"
 )
 
 // sources is where [Load] finds a model.
@@ -24,6 +31,7 @@ type sources struct {
 type adapters struct {
 	always *adapterFiles // or nil
 	merge  bool
+	named  []*adapterFiles // in the order of their names
 }
 
 // fetchSources reads an adapter before it fetches the model, so that a refusal costs no download.
@@ -32,6 +40,17 @@ func (m *Model) fetchSources(loading *process.Loading, name string, opt Options)
 		if s.always, err = fetchAdapter(loading, opt.Adapter, opt); err != nil {
 			return s, err
 		}
+	}
+	m.adapters = slices.Sorted(maps.Keys(opt.Adapters))
+	for _, name := range m.adapters {
+		if name == "" {
+			return s, errors.New("each of several adapters needs a name")
+		}
+		files, err := fetchAdapter(loading, opt.Adapters[name], opt)
+		if err != nil {
+			return s, err
+		}
+		s.named = append(s.named, files)
 	}
 	how := hub.Options{SkipWeights: opt.RandomWeights, Adapter: true, Accept: hasFamily, Unknown: m.mayLack, Progress: opt.Progress}
 	dir, err := fetch(loading, name, how)
@@ -78,23 +97,65 @@ func fetchAdapter(loading *process.Loading, name string, opt Options) (*adapterF
 }
 
 // add is for a rank that holds one network, as a draft model's layers have the same names.
-func (a adapters) add(r *mesh.Rank) error {
-	if a.always == nil {
-		return nil
+func (a adapters) add(r *mesh.Rank, network Network) (Network, error) {
+	if a.always != nil {
+		adapter, err := a.always.add(r)
+		if err == nil && a.merge {
+			err = adapter.Merge()
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
-	adapter, err := a.always.add(r)
-	if err != nil || !a.merge {
-		return err
+	switch _, headless := network.(engine.Headless); {
+	case len(a.named) == 0:
+		return network, nil
+	case headless:
+		return nil, errors.New("an encoder takes one adapter, with no name")
+	case a.always != nil && !a.merge:
+		return nil, errors.New("an adapter for every request must be merged (--merge-adapter) to go with named ones")
 	}
-	return adapter.Merge()
+	var each [][]layers.LowRank
+	var dirs []string
+	for _, files := range a.named {
+		each, dirs = append(each, files.changes), append(dirs, files.dir)
+	}
+	set, err := layers.NewAdapterSet(r, each...)
+	if err != nil {
+		return nil, fmt.Errorf("of the adapters in %s: %w", strings.Join(dirs, ", "), err)
+	}
+	return adapted{network, set}, nil
+}
+
+// adapted is a network whose batches choose among adapters.
+type adapted struct {
+	Network
+	set *layers.AdapterSet
+}
+
+func (a adapted) Forward(b *layers.Batch) *tensor.Tensor { return a.set.Forward(b, a.Network.Forward) }
+
+// Adapters lists the names of [Options.Adapters], in order.
+func (m *Model) Adapters() []string { return slices.Clone(m.adapters) }
+
+// adapter is the number that an entry has for a name.
+func (m *Model) adapter(name string) (int, error) {
+	i := slices.Index(m.adapters, name)
+	if i < 0 && name != "" {
+		return 0, badField("Adapter", "the model has no adapter named %.200q", name)
+	}
+	return i + 1, nil
 }
 
 // compareHosts fails, on every rank, unless all hosts hold the same adapters.
 func (a adapters) compareHosts(ctx context.Context, ranks *mesh.Mesh) error {
 	return compareSums(ctx, ranks, "adapters", []string{"their weights or settings"}, func() ([]int64, error) {
-		if a.always == nil {
-			return []int64{0}, nil
+		var sum uint32
+		for _, files := range append(slices.Clip(a.named), a.always) {
+			if files != nil {
+				sum = crc32.ChecksumIEEE(fmt.Appendln(nil, sum, files.checksum))
+			}
 		}
-		return []int64{int64(a.always.checksum)}, nil
+		return []int64{int64(sum)}, nil
 	})
 }

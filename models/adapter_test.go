@@ -22,7 +22,7 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-var adapted = []string{"llama", "gpt2", "phi3", "qwen3", "deepseek-v3", "gemma3"}
+var adaptedFixtures = []string{"llama", "gpt2", "phi3", "qwen3", "deepseek-v3", "gemma3"}
 
 // peftAnswers is what PEFT computed; see testdata/adapters.py.
 type peftAnswers struct {
@@ -52,7 +52,7 @@ func openFixture(t *testing.T, path string) *checkpoint.Checkpoint {
 }
 
 func TestAnAdaptersGradientsArePEFTs(t *testing.T) {
-	for _, fixture := range adapted {
+	for _, fixture := range adaptedFixtures {
 		t.Run(fixture, func(t *testing.T) {
 			ckpt, want := openFixture(t, folder(fixture)), readPEFT(t, fixture)
 			ranktest.Each(t, []mesh.Shape{{1}, {3}, {2, 3}}, func(r *mesh.Rank) {
@@ -67,7 +67,7 @@ func TestAnAdaptersGradientsArePEFTs(t *testing.T) {
 }
 
 func TestAnAdaptersLogitsArePEFTs(t *testing.T) {
-	for _, fixture := range adapted {
+	for _, fixture := range adaptedFixtures {
 		t.Run(fixture, func(t *testing.T) {
 			want, opt := readPEFT(t, fixture), inFloat32(mesh.Config{Shape: mesh.Shape{3}})
 			require.InDeltaSlice(t, want.Logits, want.last(t, load(t, adapterOf(fixture), opt)), exact, "as the model")

@@ -60,6 +60,9 @@ func (m *Model) Samples(ctx context.Context, r Request, n int) ([]*Stream, error
 	if r.MaxTokens > 0 {
 		request.Limit = min(request.Limit, r.MaxTokens)
 	}
+	if request.Adapter, err = m.adapter(r.Adapter); err != nil {
+		return nil, err
+	}
 	if request.Choice, err = m.choice(&r); err != nil {
 		return nil, err
 	}

@@ -165,7 +165,7 @@ func newWorker(r *mesh.Rank, ckpt *checkpoint.Checkpoint, added adapters, cache 
 	if err != nil {
 		return nil, err
 	}
-	if err := added.add(r); err != nil {
+	if network, err = added.add(r, network); err != nil {
 		return nil, err
 	}
 	cache.Context = min(cache.Context, network.Context())
@@ -181,7 +181,8 @@ func dryRun(ctx context.Context, ckpt *checkpoint.Checkpoint, added adapters, op
 		if network, err = build(r, ckpt, opt.Precision); err != nil {
 			return err
 		}
-		return added.add(r)
+		network, err = added.add(r, network)
+		return err
 	})
 	switch {
 	case err == nil:

@@ -20,14 +20,17 @@ func (m *Model) Logits(ctx context.Context, r Request) ([]float32, error) {
 	if err != nil {
 		return nil, fmt.Errorf("no room for the logits of %d tokens: %w", len(prompt), err)
 	}
-	if err := m.read(ctx, engine.Request{Prompt: prompt, Scoring: engine.Scoring{Logits: logits}}); err != nil {
+	if err := m.read(ctx, r.Adapter, engine.Request{Prompt: prompt, Scoring: engine.Scoring{Logits: logits}}); err != nil {
 		return nil, err
 	}
 	return logits, nil
 }
 
 // read waits for a request that generates nothing.
-func (m *Model) read(ctx context.Context, r engine.Request) error {
+func (m *Model) read(ctx context.Context, adapter string, r engine.Request) (err error) {
+	if r.Adapter, err = m.adapter(adapter); err != nil {
+		return err
+	}
 	r.Vocabulary = m.vocabulary
 	j := engine.NewJob(ctx, r)
 	m.engine.Submit(j)

@@ -10,6 +10,7 @@ import (
 type Model struct {
 	engine              *engine.Engine
 	context, vocabulary int
+	adapters            []string // their names, in order
 	endIDs              []int
 	defaults            defaults
 	tokenizer           func() (*tokenizer.Tokenizer, error)

@@ -55,6 +55,9 @@ type Options struct {
 	// adds it to the weights as they load: that costs no time in a step, but rounds it to their type.
 	Adapter      string
 	MergeAdapter bool
+	// Adapters are up to 64 others, by the names that [Request.Adapter] chooses from. Requests share steps
+	// whichever they choose, and every decode step then pays for all of them.
+	Adapters map[string]string
 
 	// ChatTemplate, if set, is the Jinja source of a chat template to use in place of the checkpoint's.
 	ChatTemplate string
@@ -74,6 +77,7 @@ const (
 	maxTokens     = 1 << 28
 	maxChunk      = 1 << 16
 	defaultDrafts = 7
+	maxAdapters   = 64
 )
 
 func (o Options) check() error {
@@ -90,6 +94,8 @@ func (o Options) check() error {
 		return fmt.Errorf("a draft has from 1 to %d tokens, not %d", engine.MaxDrafts, o.DraftTokens)
 	case o.DraftTokens > 0 && !o.speculates():
 		return errors.New("a number of draft tokens needs prompt lookup or a draft model")
+	case len(o.Adapters) > maxAdapters:
+		return fmt.Errorf("a model takes at most %d adapters, not %d", maxAdapters, len(o.Adapters))
 	case len(o.Mesh.Shape) > 2:
 		return fmt.Errorf("mesh %v: a model is split over one or two axes; for replicas, call models.NewNetwork on each rank's mesh.Rank.Sub", o.Mesh.Shape)
 	}

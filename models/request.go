@@ -25,6 +25,8 @@ type Request struct {
 	Variables map[string]any
 	// CacheSalt keeps the prompt from sharing cached pages with those of any other salt.
 	CacheSalt string
+	// Adapter, if set, names one of [Options.Adapters].
+	Adapter string
 
 	// MaxTokens bounds the continuation. By default only the context does.
 	MaxTokens int

@@ -54,6 +54,11 @@ func (m *Model) Score(ctx context.Context, in Input) (Scores, error) {
 
 // ScoreTop is [Model.Score] with so many of the likeliest tokens in each place.
 func (m *Model) ScoreTop(ctx context.Context, in Input, top int) (Scores, error) {
+	return m.ScoreAdapted(ctx, in, top, "")
+}
+
+// ScoreAdapted is [Model.ScoreTop] under one of [Options.Adapters].
+func (m *Model) ScoreAdapted(ctx context.Context, in Input, top int, adapter string) (Scores, error) {
 	if err := cmp.Or(blame(ctx, in.field(), m.cannotPredict), checkTop(top)); err != nil {
 		return Scores{}, err
 	}
@@ -63,7 +68,7 @@ func (m *Model) ScoreTop(ctx context.Context, in Input, top int) (Scores, error)
 	}
 	logProbs, likeliest := make([]float32, len(ids)), make([][]engine.Candidate, len(ids))
 	scoring := engine.Scoring{LogProbs: logProbs[1:], Likeliest: likeliest[1:], Alternatives: top}
-	if err := m.read(ctx, engine.Request{Prompt: ids, Scoring: scoring}); err != nil {
+	if err := m.read(ctx, adapter, engine.Request{Prompt: ids, Scoring: scoring}); err != nil {
 		return Scores{}, err
 	}
 	if at := slices.IndexFunc(logProbs, notFinite); at >= 0 {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"slices"
 	"time"
 	"unicode/utf8"
 )
@@ -38,7 +39,10 @@ func (x *exchange) parse(read func(*object)) error {
 		return err
 	}
 	if name, ok := get[string](o, "model"); ok && name != "" && name != x.opt.Name {
-		return noSuchModel(name)
+		if !slices.Contains(x.model.Adapters(), name) {
+			return noSuchModel(name)
+		}
+		x.adapter = name
 	}
 	read(o)
 	o.end()

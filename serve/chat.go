@@ -14,6 +14,7 @@ func (x *exchange) chat() error {
 	if err := x.parse(func(o *object) { g = x.readChat(o) }); err != nil {
 		return err
 	}
+	g.request.Adapter = x.adapter
 	if err := g.checkLogProbs(g.n * x.mostTokens(&g.request)); err != nil {
 		return err
 	}

@@ -34,6 +34,7 @@ func (x *exchange) complete() error {
 	if err := x.parse(func(o *object) { c = x.readCompletion(o) }); err != nil {
 		return err
 	}
+	c.request.Adapter = x.adapter
 	tokens := 0
 	for _, p := range c.prompts {
 		if c.echo { // a byte makes at most one token
@@ -127,7 +128,7 @@ func (x *exchange) echo(ctx context.Context, c *completion, p prompt) (*part, er
 	}
 	echo := &part{text: p.text, ids: p.ids}
 	if c.request.LogProbs || c.echoOnly || c.tokenIDs && p.ids == nil {
-		scores, err := x.model.ScoreTop(ctx, models.Input{Text: p.text, IDs: p.ids}, c.request.TopLogProbs)
+		scores, err := x.model.ScoreAdapted(ctx, models.Input{Text: p.text, IDs: p.ids}, c.request.TopLogProbs, x.adapter)
 		if err != nil {
 			return nil, err
 		}

@@ -43,6 +43,8 @@ func (x *exchange) embed() error {
 	var r embeddingRequest
 	if err := x.parse(func(o *object) { r = readEmbedding(o) }); err != nil {
 		return err
+	} else if x.adapter != "" {
+		return &apiError{http.StatusBadRequest, "model", "unsupported_value", "embeddings are not supported under a named adapter: name the model itself"}
 	}
 	places := min((len(r.Texts)+textsInAPlace-1)/textsInAPlace, x.queue.limit)
 	if err := x.queue.reserve(places, "input"); err != nil {

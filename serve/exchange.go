@@ -19,6 +19,7 @@ type exchange struct {
 	r       *http.Request
 	control *http.ResponseController
 	route   string
+	adapter string // that the request names as its model, if any
 	began   time.Time
 	body    countedBody
 

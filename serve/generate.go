@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"net/http"
@@ -44,7 +45,7 @@ type envelope struct {
 }
 
 func (x *exchange) envelope(idPrefix, object string) envelope {
-	return envelope{ID: idPrefix + rand.Text(), Object: object, Created: x.began.Unix(), Model: x.opt.Name}
+	return envelope{ID: idPrefix + rand.Text(), Object: object, Created: x.began.Unix(), Model: cmp.Or(x.adapter, x.opt.Name)}
 }
 
 // generate takes places in the queue, has start begin the choices, and answers with them. Nothing

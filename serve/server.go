@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -44,6 +45,9 @@ func New(m *models.Model, opt Options) (*Server, error) {
 	opt.complete()
 	if !m.Leads() {
 		return nil, errors.New("only the process with rank 0 serves: in the others, close the model, which waits for rank 0")
+	}
+	if slices.Contains(m.Adapters(), opt.Name) {
+		return nil, fmt.Errorf("the model and one of its adapters are both named %q", opt.Name)
 	}
 	s := &Server{model: m, opt: opt, created: time.Now().Unix(), queue: queue{limit: m.Stats().MaxBatch + opt.MaxQueue}}
 	var err error
@@ -117,19 +121,24 @@ func (x *exchange) dispatch() error {
 
 func (x *exchange) health() error { return x.reply(http.StatusOK, map[string]string{"status": "ok"}) }
 
-func (s *Server) description() any {
-	return map[string]any{"id": s.opt.Name, "object": "model", "created": s.created, "owned_by": "weft", "max_model_len": s.model.Context()}
+func (s *Server) description(name string) any {
+	return map[string]any{"id": name, "object": "model", "created": s.created, "owned_by": "weft", "max_model_len": s.model.Context()}
 }
 
 func (x *exchange) listModels() error {
-	return x.reply(http.StatusOK, map[string]any{"object": "list", "data": []any{x.description()}})
+	all := []any{x.description(x.opt.Name)}
+	for _, name := range x.model.Adapters() {
+		all = append(all, x.description(name))
+	}
+	return x.reply(http.StatusOK, map[string]any{"object": "list", "data": all})
 }
 
 func (x *exchange) describeModel() error {
-	if name := strings.TrimPrefix(x.r.URL.Path, modelPath); name != x.opt.Name {
+	name := strings.TrimPrefix(x.r.URL.Path, modelPath)
+	if name != x.opt.Name && !slices.Contains(x.model.Adapters(), name) {
 		return noSuchModel(name)
 	}
-	return x.reply(http.StatusOK, x.description())
+	return x.reply(http.StatusOK, x.description(name))
 }
 
 func noSuchModel(name string) error {

@@ -34,7 +34,7 @@ type serveFlags struct {
 }
 
 func serveCommand() *cobra.Command {
-	var f serveFlags
+	f := serveFlags{adapter: adapterFlags{names: true}}
 	c := &cobra.Command{
 		Use:   "serve [MODEL]",
 		Short: "Answer OpenAI's protocol over HTTP",

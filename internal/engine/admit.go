@@ -32,7 +32,7 @@ func (m *match) offer(s *sequence, length int, e *entry) {
 
 // keyOf is the key of a job's pages, if they are rotated by a prompt's length.
 func (s *Scheduler) keyOf(j *Job, prompt int) key {
-	return key{salt: j.Salt, rotation: s.config.Layers.Rotation(prompt), realm: j.realm}
+	return key{salt: j.Salt, adapter: j.Adapter, rotation: s.config.Layers.Rotation(prompt), realm: j.realm}
 }
 
 // match leaves a job its last id to read, for the logits. One that scores needs those of every id.

@@ -14,6 +14,8 @@ type Request struct {
 	Limit int
 	// Salt keeps its pages from the jobs that have another.
 	Salt string
+	// Adapter is as in [layers.Entry].
+	Adapter int
 	Choice
 	Scoring
 }

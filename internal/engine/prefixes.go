@@ -8,9 +8,9 @@ import (
 )
 
 // A key is all that, beside its ids, decides what a sequence's pages hold or who may share them.
-// Whatever changes the weights for a request, as an adapter would, belongs here.
 type key struct {
 	salt     string
+	adapter  int // which lasts as long as the engine does
 	rotation int // see [layers.Cache.Rotation]
 	realm    int // with no prefix cache, the family that alone shares them
 }
@@ -51,7 +51,7 @@ func commonPrefix(a, b []int) (n int) {
 func (p *prefixes) search(k key, ids []int) int {
 	at, _ := slices.BinarySearchFunc(p.entries, ids, func(e *entry, ids []int) int {
 		if e.key != k {
-			return cmp.Or(cmp.Compare(e.salt, k.salt), e.rotation-k.rotation, e.realm-k.realm)
+			return cmp.Or(cmp.Compare(e.salt, k.salt), e.adapter-k.adapter, e.rotation-k.rotation, e.realm-k.realm)
 		}
 		return slices.Compare(e.ids, ids)
 	})

@@ -142,7 +142,7 @@ func (s *Scheduler) feed() {
 
 func (s *Scheduler) feedOne(j *Job) {
 	step, past, count := &s.step, j.sequence.Length, j.chunk
-	f := Feed{Serial: j.sequence.serial, Past: past, Prompt: j.prompt, IDs: j.ids[past:][:count]}
+	f := Feed{Serial: j.sequence.serial, Past: past, Prompt: j.prompt, Adapter: j.Adapter, IDs: j.ids[past:][:count]}
 	switch j.chunk = 0; {
 	case j.Limit == 0:
 		if step.Draws, f.Outputs = j.score(step.Draws, past, count, s.config.Accelerator); f.Outputs == 0 {

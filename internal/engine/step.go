@@ -34,6 +34,7 @@ type Feed struct {
 	Serial  int
 	Past    int // tokens that the sequence has
 	Prompt  int // the length of its prompt
+	Adapter int
 	IDs     []int
 	Outputs int // how many of the last ids are drawn from
 }
@@ -58,7 +59,7 @@ func (s *Step) encode() (data []byte) {
 	}
 	put(len(s.Feeds))
 	for _, f := range s.Feeds {
-		put(f.Serial, f.Past, f.Prompt, f.Outputs, len(f.IDs))
+		put(f.Serial, f.Past, f.Prompt, f.Adapter, f.Outputs, len(f.IDs))
 		put(f.IDs...)
 	}
 	put(len(s.Texts))
@@ -87,7 +88,7 @@ func decodeStep(data []byte) Step {
 		s.Edits = append(s.Edits, Edit{next(), next(), next()})
 	}
 	for range next() {
-		s.Feeds = append(s.Feeds, Feed{Serial: next(), Past: next(), Prompt: next(), Outputs: next(), IDs: list()})
+		s.Feeds = append(s.Feeds, Feed{Serial: next(), Past: next(), Prompt: next(), Adapter: next(), Outputs: next(), IDs: list()})
 	}
 	for range next() {
 		s.Texts = append(s.Texts, embedding.Text{IDs: list()})

@@ -125,7 +125,7 @@ func (w *Worker) prepare(s *Step) {
 		}
 		sequence := w.sequences[f.Serial]
 		sequence.Grow(f.Past + len(f.IDs))
-		w.entries = append(w.entries, layers.Entry{Sequence: sequence, IDs: f.IDs, Outputs: f.Outputs, Prompt: f.Prompt})
+		w.entries = append(w.entries, layers.Entry{Sequence: sequence, IDs: f.IDs, Outputs: f.Outputs, Prompt: f.Prompt, Adapter: f.Adapter})
 	}
 }
 
