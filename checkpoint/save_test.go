@@ -55,7 +55,11 @@ func saveModel(t *testing.T, config mesh.Config, dir string, opt checkpoint.Save
 
 // These have transposed, fused, interleaved, stacked, latent and tied weights, and a vision tower that no layer takes.
 func TestSaveGivesBackTheSourcesTensorsOnAnyMesh(t *testing.T) {
-	for _, name := range []string{"llama", "gpt2", "phi3", "gpt-oss", "deepseek-v3", "qwen2-moe", "gemma3"} {
+	names := []string{"gpt-oss", "gemma3", "llama", "gpt2", "phi3", "deepseek-v3", "qwen2-moe"}
+	if testing.Short() {
+		names = names[:2]
+	}
+	for _, name := range names {
 		t.Run(name, func(t *testing.T) {
 			opt, dir := checkpoint.SaveOptions{From: family(t, name)}, t.TempDir()
 			saveModel(t, mesh.Config{}, dir, opt)

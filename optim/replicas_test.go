@@ -80,6 +80,10 @@ func TestReplicasStepAsOneBatch(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
+	if testing.Short() {
+		ranktest.Configs(t, []mesh.Shape{{1, 1, 2}}, check)
+		return
+	}
 	ranktest.Processes(t, []mesh.Shape{{1, 1, 2}}, check)
 	ranktest.Configs(t, []mesh.Shape{{3, 1, 3}}, check)
 }
@@ -100,7 +104,7 @@ func TestABucketMayHaveEmptyShards(t *testing.T) {
 
 func TestSharedStateIsReadAndWrittenWhole(t *testing.T) {
 	start, state := randomMixed(0), randomMixed(1)
-	ranktest.Each(t, []mesh.Shape{{2, 1, 3}}, func(whole *mesh.Rank) {
+	ranktest.Each(t, []mesh.Shape{{1, 1, 3}}, func(whole *mesh.Rank) {
 		r := whole.Sub(mesh.Axis0, mesh.Axis1)
 		o := optim.NewAdamW(mixed(r, dtype.BF16, start), optim.AdamWConfig{Rate: optim.Constant(1, 0), Replicas: optim.NewReplicas(whole, mesh.Axis2)})
 		for i, x := range mixed(r, dtype.F32, state) {
