@@ -11,7 +11,10 @@ const (
 )
 
 // The matrices of a module.
-const A, B = "lora_A", "lora_B"
+const (
+	A = "lora_A"
+	B = "lora_B"
+)
 
 // MaxRank is far above any rank that saves work.
 const MaxRank = 4096
