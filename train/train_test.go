@@ -108,10 +108,13 @@ func inputs(t *testing.T) (all []models.Input) {
 
 func TestStepsAreTorchsHoweverTheyAreCut(t *testing.T) {
 	want := torchSteps(t)
-	for _, cut := range []struct {
+	for i, cut := range []struct {
 		shape           mesh.Shape
 		replicas, micro int
 	}{{nil, 1, 0}, {mesh.Shape{3}, 1, 0}, {mesh.Shape{2, 2}, 1, 3}, {nil, 1, 1}, {nil, 3, 0}, {mesh.Shape{2}, 2, 1}} {
+		if testing.Short() && i > 0 && i < 5 {
+			continue
+		}
 		t.Run(fmt.Sprint(cut), func(t *testing.T) {
 			c := asTorch(t)
 			c.Mesh.Shape, c.Replicas, c.MicroBatch = cut.shape, cut.replicas, cut.micro
