@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 
 	"github.com/weft/weft/internal/textfile"
 )
@@ -77,6 +78,10 @@ func Begin(dir string) (*Draft, error) {
 		}
 	}
 	d.Dir = sibling(d.target, "partial")
+	// Linux compares the mounts before it looks for the file, so this moves nothing.
+	if errors.Is(os.Rename(sibling(d.target, "absent"), filepath.Join(d.target, "absent")), syscall.EXDEV) {
+		return nil, fmt.Errorf("%s is a mount point, and a save replaces its folder: name a folder inside it", dir)
+	}
 	return d, cmp.Or(os.RemoveAll(sibling(d.target, "previous")), d.Discard(), os.MkdirAll(d.Dir, 0o777))
 }
 
